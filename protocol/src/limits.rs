@@ -1,0 +1,51 @@
+//! The bounds of the API. The manual lists them; a request past one is refused before any work.
+
+pub const CHUNK_BYTES: u32 = 4 << 20;
+
+/// In one file, and in all the ops of one commit: 2 TiB in 4 MiB blocks, about 600 GiB as the
+/// chunker cuts.
+pub const MANIFEST_CHUNKS: usize = 1 << 19;
+
+/// A manifest up to this long is kept in its version, and travels with entries and changes.
+pub const SHORT_MANIFEST_CHUNKS: usize = 16;
+
+/// Chunks in one page of a long manifest, or of an upload's missing chunks.
+pub const PAGE_CHUNKS: usize = 1024;
+
+/// In UTF-16 code units, as Windows and macOS count. Any name that Linux can hold fits.
+pub const NAME_LENGTH: usize = 255;
+
+pub const PATH_BYTES: usize = 4096;
+
+pub const SYMLINK_TARGET_BYTES: usize = 4096;
+
+/// Names of accounts, namespaces and devices, in characters.
+pub const LABEL_LENGTH: usize = 64;
+
+pub const IDEMPOTENCY_KEY_BYTES: usize = 255;
+
+pub const COMMIT_OPS: usize = 1000;
+
+/// Events that one commit may cause, counting the parent folders that it makes.
+pub const COMMIT_EVENTS: usize = 20_000;
+
+/// Chunks in one batch: a query for missing chunks, an upload or a download.
+pub const BATCH_CHUNKS: usize = 4096;
+
+/// Content in one batch upload or download.
+pub const BATCH_BYTES: u64 = 256 << 20;
+
+/// A JSON body that may hold manifests.
+pub const MANIFEST_BODY_BYTES: usize = 64 << 20;
+
+/// Any other JSON body.
+pub const JSON_BODY_BYTES: usize = 1 << 20;
+
+/// Changes or children in one reply, unless `limit` says otherwise.
+pub const DEFAULT_PAGE_ITEMS: usize = 1000;
+
+/// A larger `limit` is lowered to this.
+pub const PAGE_ITEMS: usize = 5000;
+
+/// A longer `wait` is lowered to this.
+pub const WAIT_SECONDS: u64 = 300;

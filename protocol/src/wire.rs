@@ -1,0 +1,24 @@
+//! The JSON bodies of the REST API. Each names its route. Readers ignore fields that they do not
+//! know, so fields may be added.
+
+/// Declares JSON types: camelCase, and described in the OpenAPI document.
+macro_rules! json {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+        #[serde(rename_all = "camelCase")]
+        $item
+    )*};
+}
+
+mod account;
+mod commit;
+mod entry;
+mod feed;
+mod transfer;
+
+pub use account::*;
+pub use commit::*;
+pub use entry::*;
+pub use feed::*;
+pub use transfer::*;

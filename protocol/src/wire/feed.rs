@@ -1,0 +1,62 @@
+use super::Entry;
+use crate::{AccountId, Cursor, EntryId, Seq, SnapshotId, Time, VersionId};
+
+json! {
+    #[derive(Copy)]
+    pub enum Operation {
+        Create,
+        /// A new version.
+        Update,
+        Move,
+        /// One change covers a folder and all that is below it.
+        Delete,
+        /// A deleted entry is back, perhaps in a new place or with a new version. A folder brings
+        /// back what it held, with no further changes: a reader that lacks it lists it.
+        Restore,
+    }
+
+    /// One event. To apply it, drop the entry on `delete`, and otherwise store `entry` under its id.
+    pub struct Change {
+        pub seq: Seq,
+        /// The last seq of the commit that this change is part of.
+        pub commit_seq: Seq,
+        pub operation: Operation,
+        pub entity_id: EntryId,
+        /// The entry's version after the change. Null for a folder.
+        pub version_id: Option<VersionId>,
+        pub path: String,
+        /// With `move`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub previous_path: Option<String>,
+        /// As the change left it.
+        pub entry: Entry,
+        /// The entry was created as a conflicted copy.
+        pub conflict: bool,
+        pub time: Time,
+        pub account_id: AccountId,
+        pub device: String,
+    }
+
+    /// `GET /v1/changes`, with `namespaceId`, `cursor`, `limit` and `wait`.
+    pub struct Changes {
+        pub changes: Vec<Change>,
+        pub next_cursor: Cursor,
+        pub has_more: bool,
+    }
+
+    /// `GET /v1/namespaces/{ns}/snapshot`: the whole tree as it is now.
+    pub struct Snapshot {
+        pub snapshot_id: SnapshotId,
+        /// The watermark. The pages hold exactly the effect of the events up to it.
+        pub cursor: Cursor,
+        pub entry_count: u64,
+        /// Absolute URLs, which need the token: `/v1/namespaces/{ns}/snapshots/{id}/pages/{n}`,
+        /// counting from 0.
+        pub pages: Vec<String>,
+    }
+
+    /// Over all the pages a folder comes before its children. The root is left out.
+    pub struct SnapshotPage {
+        pub entries: Vec<Entry>,
+    }
+}
