@@ -1,3 +1,10 @@
+//! Failures that stop the node.
+
+use std::io;
+use std::sync::Arc;
+
+use tokio::sync::SetOnce;
+
 use crate::codec;
 
 /// State could not be read or written.
@@ -11,4 +18,26 @@ pub enum Fault {
     Codec(#[from] codec::Error),
     #[error("stored state is inconsistent: {0}")]
     Inconsistent(String),
+}
+
+/// Openraft takes a fault as an I/O error, and stops the group.
+impl From<Fault> for io::Error {
+    fn from(fault: Fault) -> Self {
+        Self::other(fault)
+    }
+}
+
+/// Holds the cause of the first fault, for whoever waits to stop the node.
+#[derive(Clone, Default)]
+pub(crate) struct Alarm(Arc<SetOnce<String>>);
+
+impl Alarm {
+    /// Later faults are most likely effects of the first, and are dropped.
+    pub(crate) fn raise(&self, cause: String) {
+        self.0.set(cause).ok();
+    }
+
+    pub(crate) async fn raised(&self) -> String {
+        self.0.wait().await.clone()
+    }
 }

@@ -15,7 +15,7 @@ pub struct Stamp {
 
 /// The logic that a group replicates. All of its state is in the key space that it is handed.
 pub trait Machine: Send + Sync + 'static {
-    type Command: Serialize + DeserializeOwned + Send + 'static;
+    type Command: Serialize + DeserializeOwned + Send + Sync + 'static;
     /// The answer for the proposer. A refusal is a reply like any other.
     type Reply: Serialize + DeserializeOwned + Send + 'static;
 

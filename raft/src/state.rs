@@ -1,0 +1,121 @@
+//! One group's state, as openraft drives it.
+//!
+//! The work is done on a thread of the group's own, so that neither a slow machine nor a stalled
+//! database holds up a tokio worker.
+//!
+//! A Raft snapshot is a [`View`] taken on demand. None is kept, since it would pin every value
+//! overwritten after it, in all groups.
+
+mod apply;
+mod space;
+mod view;
+
+use std::sync::{Arc, mpsc};
+use std::{io, thread};
+
+use futures::{Stream, TryStreamExt};
+use openraft::RaftSnapshotBuilder;
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use tokio::sync::oneshot;
+
+use self::apply::Applier;
+pub(crate) use self::apply::{Logic, erase};
+pub(crate) use self::space::{Applied, Slot, Space};
+pub use self::view::View;
+use crate::GroupId;
+use crate::db::Db;
+use crate::metrics::GroupMetrics;
+use crate::replica::InUse;
+use crate::types::{LogId, SnapshotMeta, StoredMembership, Types};
+
+pub(crate) type Snapshot = openraft::type_config::alias::SnapshotOf<Types, View>;
+
+type Job = Box<dyn FnOnce(&mut Applier) + Send>;
+
+/// A handle to the apply thread, which ends with the last handle.
+#[derive(Clone)]
+pub(crate) struct StateMachine {
+    /// Each handle has at most one job waiting.
+    jobs: mpsc::Sender<Job>,
+}
+
+impl StateMachine {
+    /// Blocks while it reads the database.
+    pub(crate) fn open(
+        db: Arc<Db>,
+        group: GroupId,
+        logic: Box<dyn Logic>,
+        metrics: GroupMetrics,
+        in_use: InUse,
+    ) -> io::Result<(Self, Arc<Space>)> {
+        let (space, applied) = Space::open(db, group)?;
+        let space = Arc::new(space);
+        let mut applier = Applier { space: space.clone(), applied, logic, metrics };
+        applier.report();
+        let (jobs, queue) = mpsc::channel::<Job>();
+        thread::Builder::new().name(format!("raft-apply-{group}")).spawn(move || {
+            queue.into_iter().for_each(|job| job(&mut applier));
+            drop((applier, in_use));
+        })?;
+        Ok((Self { jobs }, space))
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Applier) -> T + Send + 'static,
+    ) -> io::Result<T> {
+        let (done, result) = oneshot::channel();
+        self.jobs.send(Box::new(|applier| drop(done.send(job(applier))))).ok();
+        result.await.map_err(|_| io::Error::other("the state machine panicked"))
+    }
+}
+
+impl RaftStateMachine<Types> for StateMachine {
+    type SnapshotData = View;
+    type SnapshotBuilder = Self;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
+        let meta = self.run(|applier| applier.applied.meta.clone()).await?;
+        Ok((meta.last_log_id, meta.last_membership))
+    }
+
+    async fn apply<S>(&mut self, mut stream: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        let (mut entries, mut responders) = (Vec::new(), Vec::new());
+        while let Some((entry, responder)) = stream.try_next().await? {
+            entries.push((entry, responder.is_some()));
+            responders.push(responder);
+        }
+        let replies = self.run(|applier| applier.apply(entries)).await??;
+        for (responder, replies) in responders.into_iter().zip(replies) {
+            if let Some(responder) = responder {
+                responder.send(replies);
+            }
+        }
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn install_snapshot(&mut self, meta: &SnapshotMeta, source: View) -> io::Result<()> {
+        let meta = meta.clone();
+        Ok(self.run(|applier| applier.install(meta, source)).await??)
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
+        let snapshot = self.build_snapshot().await?;
+        Ok(snapshot.meta.last_log_id.is_some().then_some(snapshot))
+    }
+}
+
+impl RaftSnapshotBuilder<Types> for StateMachine {
+    type SnapshotData = View;
+
+    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        self.run(|applier| applier.snapshot()).await
+    }
+}

@@ -1,0 +1,188 @@
+//! Where a group's keys live in the state family.
+//!
+//! | Key, after the group's id | Value |
+//! |---|---|
+//! | 0 or 1, a machine's key | the machine's value, in that slot |
+//! | 2 | [`Applied`], which names the slot in use |
+//!
+//! A snapshot is copied into the spare slot, and one write then makes it the state.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use rocksdb::{ReadOptions, WriteBatch};
+use serde::{Deserialize, Serialize};
+
+use super::View;
+use crate::db::{self, Db};
+use crate::kv::{Changes, Pair, Read};
+use crate::record::Record;
+use crate::types::SnapshotMeta;
+use crate::{Fault, GroupId};
+
+const APPLIED: u8 = 2;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Slot {
+    #[default]
+    A = 0,
+    B = 1,
+}
+
+/// How far the state has come. It is written in the same batch as the effects that it counts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Applied {
+    pub slot: Slot,
+    pub meta: SnapshotMeta,
+}
+
+/// The prefix of one slot of one group.
+#[derive(Clone, Copy)]
+pub(super) struct Keys([u8; 5]);
+
+/// One group's state. Any thread may take views; only the group's apply thread writes.
+pub(crate) struct Space {
+    db: Arc<Db>,
+    group: GroupId,
+    /// Held while a view is taken, so that the slot is not cleared first.
+    slot: RwLock<Slot>,
+}
+
+/// The latest state, for the thread that writes it.
+pub(super) struct Latest<'a> {
+    db: &'a Db,
+    keys: Keys,
+    options: ReadOptions,
+}
+
+impl Slot {
+    fn other(self) -> Self {
+        match self {
+            Self::A => Self::B,
+            Self::B => Self::A,
+        }
+    }
+}
+
+impl Keys {
+    pub(super) fn full(self, key: &[u8]) -> Vec<u8> {
+        [&self.0, key].concat()
+    }
+
+    pub(super) fn strip(self, full: &[u8]) -> &[u8] {
+        &full[self.0.len()..]
+    }
+
+    /// The first full key past all those under `prefix`.
+    pub(super) fn end(self, prefix: &[u8]) -> Vec<u8> {
+        let mut end = self.full(prefix);
+        while end.pop_if(|byte| *byte == u8::MAX).is_some() {}
+        *end.last_mut().expect("a slot's byte is not 0xff") += 1;
+        end
+    }
+
+    pub(super) fn get(
+        self,
+        db: &Db,
+        key: &[u8],
+        options: &ReadOptions,
+    ) -> Result<Option<Vec<u8>>, Fault> {
+        let value = db.rocks.get_pinned_cf_opt(db.state(), self.full(key), options)?;
+        Ok(value.map(|value| value.to_vec()))
+    }
+}
+
+impl Space {
+    /// Also clears what a crash left of a snapshot's installation.
+    pub(super) fn open(db: Arc<Db>, group: GroupId) -> Result<(Self, Applied), Fault> {
+        let applied: Applied =
+            db.load(db.state(), &db::prefix(group, APPLIED))?.unwrap_or_default();
+        let space = Self { db, group, slot: RwLock::new(applied.slot) };
+        space.clear(applied.slot.other())?;
+        Ok((space, applied))
+    }
+
+    pub(crate) fn view(&self) -> View {
+        let slot = self.slot.read();
+        View::new(self.db.clone(), self.keys(*slot))
+    }
+
+    pub(super) fn latest(&self) -> Latest<'_> {
+        Latest { db: &self.db, keys: self.keys(*self.slot.read()), options: ReadOptions::default() }
+    }
+
+    /// Writes the effects of some entries and the new position, as one, without an fsync.
+    pub(super) fn commit(&self, changes: Changes, applied: &Applied) -> Result<(), Fault> {
+        let (family, keys) = (self.db.state(), self.keys(applied.slot));
+        // In key order, each insertion walks much the same path through the memtable as the last.
+        let mut sorted = Vec::from_iter(changes.keys);
+        sorted.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+
+        let size = |(key, value): &(Vec<u8>, Option<Vec<u8>>)| {
+            16 + key.len() + value.as_ref().map_or(0, Vec::len)
+        };
+        let mut batch =
+            WriteBatch::with_capacity_bytes(256 + sorted.iter().map(size).sum::<usize>());
+        for (key, value) in sorted {
+            match value {
+                Some(value) => batch.put_cf(family, keys.full(&key), value),
+                None => batch.delete_cf(family, keys.full(&key)),
+            }
+        }
+        for prefix in changes.retired {
+            batch.delete_range_cf(family, keys.full(&prefix), keys.end(&prefix));
+        }
+        self.put_applied(&mut batch, applied)?;
+        Ok(self.db.rocks.write(batch)?)
+    }
+
+    /// Copies a snapshot into the spare slot, a page at a time. The state is untouched.
+    pub(super) fn stage(
+        &self,
+        pages: impl Iterator<Item = Result<Vec<Pair>, Fault>>,
+    ) -> Result<Slot, Fault> {
+        let spare = self.slot.read().other();
+        self.clear(spare)?;
+        for page in pages {
+            let mut batch = WriteBatch::new();
+            for (key, value) in page? {
+                batch.put_cf(self.db.state(), self.keys(spare).full(&key), value);
+            }
+            self.db.rocks.write(batch)?;
+        }
+        Ok(spare)
+    }
+
+    /// Durably makes the staged slot that `applied` names the state, and clears the old one.
+    pub(super) fn adopt(&self, applied: &Applied) -> Result<(), Fault> {
+        let mut batch = WriteBatch::new();
+        self.put_applied(&mut batch, applied)?;
+        self.db.write_durably(batch)?;
+        *self.slot.write() = applied.slot;
+        self.clear(applied.slot.other())
+    }
+
+    fn keys(&self, slot: Slot) -> Keys {
+        Keys(db::prefix(self.group, slot as u8))
+    }
+
+    fn put_applied(&self, batch: &mut WriteBatch, applied: &Applied) -> Result<(), Fault> {
+        batch.put_cf(self.db.state(), db::prefix(self.group, APPLIED), applied.encode()?);
+        Ok(())
+    }
+
+    /// Looks first, because a range delete slows every read until it is compacted away.
+    fn clear(&self, slot: Slot) -> Result<(), Fault> {
+        let keys = self.keys(slot);
+        if View::new(self.db.clone(), keys).is_empty()? {
+            return Ok(());
+        }
+        Ok(self.db.rocks.delete_range_cf(self.db.state(), keys.full(&[]), keys.end(&[]))?)
+    }
+}
+
+impl Read for Latest<'_> {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
+        self.keys.get(self.db, key, &self.options)
+    }
+}
