@@ -35,11 +35,6 @@ pub(crate) const ENTRY_COMMANDS: usize = 1024;
 /// One can be synced while another is applied. More would only make the batches smaller.
 pub(crate) const MAX_ENTRIES_IN_FLIGHT: usize = 2;
 
-/// How long a proposal or a read may take.
-pub(crate) const DEADLINE: Duration = Duration::from_secs(20);
-/// A command that has queued this long is refused, while its outcome is still certain.
-const QUEUE_DEADLINE: Duration = Duration::from_secs(10);
-
 pub(crate) struct Proposals {
     queue: mpsc::Sender<(Vec<u8>, Proposer)>,
     bytes: Arc<Semaphore>,
@@ -64,6 +59,7 @@ struct Batcher {
     queue: mpsc::Receiver<(Vec<u8>, Proposer)>,
     /// The latest leadership of this process, and the era drawn for it.
     era: Option<(LeaderId, u32)>,
+    deadline: Duration,
     entry_commands: Histogram,
 }
 
@@ -72,10 +68,11 @@ impl Proposals {
     pub(crate) fn new(
         raft: Raft,
         db: Arc<Db>,
+        deadline: Duration,
         entry_commands: Histogram,
     ) -> (Self, impl Future<Output = ()>) {
         let (sender, queue) = mpsc::channel(MAX_QUEUED_COMMANDS);
-        let batcher = Batcher { raft, db, queue, era: None, entry_commands };
+        let batcher = Batcher { raft, db, queue, era: None, deadline, entry_commands };
         (Self { queue: sender, bytes: Arc::new(Semaphore::new(MAX_QUEUED_BYTES)) }, batcher.run())
     }
 
@@ -118,7 +115,7 @@ impl Batcher {
     /// Makes an entry of `first` and the commands behind it. The future answers their proposers.
     fn send(&mut self, first: (Vec<u8>, Proposer)) -> Option<impl Future<Output = ()> + use<>> {
         let (commands, proposers) = self.gather(first);
-        let deadline = proposers.first()?.since + DEADLINE;
+        let deadline = proposers.first()?.since + self.deadline;
         let admitted = self.admit();
         let raft = self.raft.clone();
         if admitted.is_ok() {
@@ -143,7 +140,8 @@ impl Batcher {
         let mut proposers = Vec::with_capacity(expected);
         let (now, mut bytes, mut next) = (Instant::now(), 0, Some(first));
         while let Some((command, proposer)) = next {
-            if now > proposer.since + QUEUE_DEADLINE {
+            // Refused while its outcome is certain, since it would have little time left.
+            if now > proposer.since + self.deadline / 2 {
                 proposer.reply.send(Err(Error::Unavailable(Cause::Deadline))).ok();
             } else {
                 bytes += command.len();

@@ -5,13 +5,14 @@
 //! write which the reader has already seen acknowledged.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use openraft::ReadPolicy;
 use openraft::errors::{LinearizableReadError, RaftError};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use crate::propose::{DEADLINE, enqueue};
+use crate::propose::enqueue;
 use crate::state::Space;
 use crate::types::Raft;
 use crate::{Cause, Error, View};
@@ -24,12 +25,17 @@ pub(crate) struct Reads(mpsc::Sender<Reader>);
 
 impl Reads {
     /// Returns the queue, and the task that serves it.
-    pub(crate) fn new(raft: Raft, space: Arc<Space>) -> (Self, impl Future<Output = ()>) {
+    pub(crate) fn new(
+        raft: Raft,
+        space: Arc<Space>,
+        deadline: Duration,
+    ) -> (Self, impl Future<Output = ()>) {
         let (sender, mut queue) = mpsc::channel::<Reader>(MAX_QUEUED_READS);
         let rounds = async move {
             let mut readers = Vec::new();
             while queue.recv_many(&mut readers, MAX_QUEUED_READS).await > 0 {
-                let view = confirm(&raft).await.map(|()| space.view());
+                // A read may have to sit out one round before its own.
+                let view = confirm(&raft, deadline / 2).await.map(|()| space.view());
                 for reader in readers.drain(..) {
                     reader.send(view.clone()).ok();
                 }
@@ -46,9 +52,8 @@ impl Reads {
 }
 
 /// Returns once this replica has applied everything that was committed before the call.
-async fn confirm(raft: &Raft) -> Result<(), Cause> {
-    // A read may have to sit out one round before its own.
-    let confirmed = timeout(DEADLINE / 2, raft.ensure_linearizable(ReadPolicy::ReadIndex)).await;
+async fn confirm(raft: &Raft, limit: Duration) -> Result<(), Cause> {
+    let confirmed = timeout(limit, raft.ensure_linearizable(ReadPolicy::ReadIndex)).await;
     confirmed.map_err(|_| Cause::Deadline)?.map(drop).map_err(|error| match error {
         RaftError::APIError(LinearizableReadError::ForwardToLeader(to)) => Cause::redirected(&to),
         RaftError::APIError(LinearizableReadError::QuorumNotEnough(_)) => Cause::NoQuorum,

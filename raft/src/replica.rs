@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -21,8 +22,11 @@ use crate::network::Network;
 use crate::propose::Proposals;
 use crate::read::Reads;
 use crate::state::{Logic, Space, StateMachine};
-use crate::types::Raft;
+use crate::types::{LogId, Raft};
 use crate::{GroupId, Status};
+
+/// How long a proposal or a read may take.
+const DEADLINE: Duration = Duration::from_secs(20);
 
 type AnyError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -78,8 +82,8 @@ impl Replica {
         let raft = raft.await?;
 
         let (proposals, batcher) =
-            Proposals::new(raft.clone(), host.db.clone(), metrics.entry_commands.clone());
-        let (reads, rounds) = Reads::new(raft.clone(), space.clone());
+            Proposals::new(raft.clone(), host.db.clone(), DEADLINE, metrics.entry_commands.clone());
+        let (reads, rounds) = Reads::new(raft.clone(), space.clone(), DEADLINE);
         let mut tasks = JoinSet::new();
         tasks.spawn(batcher);
         tasks.spawn(rounds);
@@ -136,7 +140,7 @@ async fn purge(raft: Raft, mut expired: watch::Receiver<Option<u64>>) -> Result<
         if let Some(last) = last {
             raft.wait(None).applied_index_at_least(Some(last), "expired entries applied").await?;
             raft.trigger().snapshot().await?;
-            let covered = |id: &crate::types::LogId| id.index >= last;
+            let covered = |id: &LogId| id.index >= last;
             raft.wait(None)
                 .metrics(|m| m.snapshot.as_ref().is_some_and(covered), "snapshot")
                 .await?;

@@ -1,20 +1,35 @@
 //! Tests across modules, on a real database, and the machine that they share.
 
+mod faults;
+mod formats;
 mod group;
+mod limits;
+mod log;
+mod recovery;
+mod snapshot;
+mod view;
 
+use std::fs;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
+use openraft::EntryPayload;
 use parking_lot::Mutex;
 use prometheus::Registry;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tempfile::TempDir;
+use tokio::sync::{Notify, OwnedMutexGuard, oneshot, watch};
 
-use crate::kv::{self, Read};
-use crate::{Fault, Group, GroupId, Host, Machine, Stamp, View};
+use crate::disk::{Budget, Disk};
+use crate::kv::{self, Pair, Read, Scan};
+use crate::log::Log;
+use crate::state::{self, Space, StateMachine};
+use crate::types::{Batch, Entry, LeaderId, LogId};
+use crate::{Fault, Group, GroupId, Host, Machine, NodeId, Stamp, View, codec};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 enum Command {
     Put(Vec<u8>, ByteBuf),
     Delete(Vec<u8>),
@@ -36,10 +51,13 @@ struct Reply {
 #[derive(Clone, Default)]
 struct Probe {
     gate: Arc<tokio::sync::Mutex<()>>,
-    at_gate: Arc<tokio::sync::Notify>,
+    at_gate: Arc<Notify>,
     announced: Arc<Mutex<Vec<u64>>>,
     replacements: Arc<Mutex<u32>>,
 }
+
+/// How long a test waits for a condition before it fails.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 const COUNTER: &[u8] = b"counter";
 
@@ -100,6 +118,12 @@ impl Node {
         Self::found(Host::open(dir, &registry).await.unwrap(), registry).await
     }
 
+    async fn with_budget(dir: &Path, adjust: impl FnOnce(&mut Budget)) -> Self {
+        let (registry, mut disk) = (Registry::new(), Disk::claim(dir).unwrap());
+        adjust(&mut disk.budget);
+        Self::found(Host::on_disk(dir, disk, &registry).unwrap(), registry).await
+    }
+
     async fn found(host: Host, registry: Registry) -> Self {
         let probe = Probe::default();
         let group = host.found(GROUP, probe.clone()).await.unwrap();
@@ -120,7 +144,80 @@ impl Node {
         self.group.read().await.unwrap()
     }
 
+    /// Holds the apply thread inside a command until the guard is dropped.
+    async fn stall_apply(&self) -> OwnedMutexGuard<()> {
+        let gate = self.probe.gate.clone().lock_owned().await;
+        let group = self.group.clone();
+        tokio::spawn(async move { group.propose(&Command::Wait).await });
+        self.probe.at_gate.notified().await;
+        gate
+    }
+
+    /// Holds the fsync thread between two rounds until the sender is dropped.
+    async fn stall_fsync(&self) -> mpsc::Sender<()> {
+        let ((release, released), (stall, stalled)) = (mpsc::channel(), oneshot::channel());
+        let hold = move |_| {
+            stall.send(()).unwrap();
+            released.recv().unwrap_err();
+        };
+        self.host.shared.journal.submit(|_| (), hold);
+        stalled.await.unwrap();
+        release
+    }
+
     async fn stop(self) {
         self.host.shutdown().await;
     }
+}
+
+/// A group's stores, without openraft to drive them.
+struct Stores {
+    log: Log,
+    state: StateMachine,
+    space: Arc<Space>,
+    probe: Probe,
+    host: Host,
+    in_use: watch::Sender<()>,
+}
+
+impl Stores {
+    async fn open(dir: &Path) -> Self {
+        let host = Host::open(dir, &Registry::new()).await.unwrap();
+        let (shared, probe, in_use) = (&host.shared, Probe::default(), watch::Sender::new(()));
+        let log = Log::open(shared.db.clone(), shared.journal.clone(), GROUP, in_use.subscribe());
+        let (logic, metrics) = (state::erase(probe.clone()), shared.metrics.of_group(GROUP));
+        let (state, space) =
+            StateMachine::open(shared.db.clone(), GROUP, logic, metrics, in_use.subscribe())
+                .unwrap();
+        Self { log: log.unwrap(), state, space, probe, host, in_use }
+    }
+
+    async fn close(self) {
+        drop((self.log, self.state));
+        self.in_use.closed().await;
+        self.host.shutdown().await;
+    }
+}
+
+fn log_id(term: u64, index: u64) -> LogId {
+    LogId::new(LeaderId { term, node_id: NodeId(7) }, index)
+}
+
+fn entry(term: u64, index: u64, commands: &[Command]) -> Entry {
+    let commands = commands.iter().map(|command| codec::encode(command).unwrap().into()).collect();
+    let batch = Batch { stamp: Stamp { time_ms: 5, era: 9 }, commands };
+    Entry { log_id: log_id(term, index), payload: EntryPayload::Normal(batch) }
+}
+
+fn everything(state: &impl Scan) -> Vec<Pair> {
+    state.scan(&[], &[], usize::MAX).unwrap()
+}
+
+/// What `kill -9` would leave of an idle database: its files, without what it has yet to write.
+fn crash_image(dir: &Path) -> TempDir {
+    let image = TempDir::new().unwrap();
+    for file in fs::read_dir(dir).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), image.path().join(file.file_name())).unwrap();
+    }
+    image
 }

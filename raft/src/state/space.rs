@@ -137,7 +137,7 @@ impl Space {
     }
 
     /// Copies a snapshot into the spare slot, a page at a time. The state is untouched.
-    pub(super) fn stage(
+    pub(crate) fn stage(
         &self,
         pages: impl Iterator<Item = Result<Vec<Pair>, Fault>>,
     ) -> Result<Slot, Fault> {

@@ -44,7 +44,7 @@ impl View {
     }
 
     /// The whole key space in order, in pages of bounded size.
-    pub(super) fn pages(self) -> impl Iterator<Item = Result<Vec<Pair>, Fault>> {
+    pub(crate) fn pages(self) -> impl Iterator<Item = Result<Vec<Pair>, Fault>> {
         let mut from = Some(Vec::new());
         iter::from_fn(move || {
             let page = self.collect(&[], &from.take()?, usize::MAX, PAGE_BYTES);
