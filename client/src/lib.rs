@@ -1,1 +1,31 @@
+//! Tidemark's SDK.
+//!
+//! A [`Client`] has a typed method for each route, and builds whole-file transfers on them. Every
+//! call fails over between the server's URLs and retries, under a stable idempotency key, until it
+//! has gone [`Config::patience`] without progress. An [`Error`] then says whether trying later can
+//! help, and whether the request may have taken effect. Downloaded chunks are verified before
+//! anyone sees them, and memory does not grow with the size of a file.
+//!
+//! Calls must run inside a tokio runtime.
 
+mod accounts;
+mod batch;
+mod chunks;
+mod client;
+mod config;
+mod content;
+mod error;
+mod request;
+mod retry;
+mod throttle;
+mod tls;
+mod tree;
+
+pub use chunks::{Chunks, verified_prefix};
+pub use client::Client;
+pub use config::{Config, ServerUrl};
+pub use content::PutContent;
+pub use error::{Error, Result, Trouble};
+pub use request::idempotency_key;
+pub use tidemark_protocol as protocol;
+pub use tls::Fingerprint;

@@ -1,0 +1,323 @@
+//! One attempt at a request, and the loop of attempts that makes a call.
+//!
+//! Only a problem document or a whole, well-formed body counts as the server's answer. Anything
+//! else is transport trouble, and moves the client on to the next URL. Deadlines are on progress:
+//! a transfer may take any time while its bytes keep moving.
+
+use std::convert::Infallible;
+use std::error::Error as StdError;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use reqwest::header::{AUTHORIZATION, CONTENT_LENGTH, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::{Body, StatusCode, redirect};
+use serde::de::DeserializeOwned;
+use tidemark_protocol::Problem;
+use tokio::sync::Notify;
+
+use crate::request::{Request, Target};
+use crate::retry::Retries;
+use crate::throttle::Throttle;
+use crate::tls::{self, Rejection};
+use crate::{Config, Error, Result, ServerUrl, Trouble};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const KEEPALIVE: Duration = Duration::from_secs(15);
+
+/// Several times the largest page that the limits allow.
+const JSON_REPLY_BYTES: usize = 256 << 20;
+
+/// A connection to one Tidemark service. Clones share its sockets, limits and choice of URL.
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    config: Config,
+    authorization: HeaderValue,
+    /// One for each URL.
+    pools: Vec<reqwest::Client>,
+    /// The index of the URL in use.
+    current: AtomicUsize,
+    contact: AtomicBool,
+    up: Throttle,
+    down: Throttle,
+}
+
+impl Client {
+    /// Checks the settings, and connects to nothing yet.
+    pub fn new(config: Config) -> Result<Self> {
+        if config.urls.is_empty() {
+            return Err(Error::Invalid("no server URL was given".to_owned()));
+        }
+        if let Some(url) = config.urls.iter().find(|url| url.is_exposed() && !config.allow_http) {
+            return Err(Error::Exposed(Box::new(url.clone())));
+        }
+        let mut authorization = HeaderValue::try_from(format!("Bearer {}", config.token))
+            .map_err(|_| Error::Invalid("the token has a control character in it".to_owned()))?;
+        authorization.set_sensitive(true);
+        let tls = tls::config(config.fingerprints.clone());
+        Ok(Self(Arc::new(Shared {
+            authorization,
+            pools: config.urls.iter().map(|url| pool(url, tls.clone())).collect::<Result<_>>()?,
+            current: AtomicUsize::new(0),
+            contact: AtomicBool::new(false),
+            up: Throttle::new(config.upload_limit),
+            down: Throttle::new(config.download_limit),
+            config,
+        })))
+    }
+
+    /// The URL that the next request will try first.
+    pub fn url(&self) -> &ServerUrl {
+        &self.0.config.urls[self.0.current.load(Relaxed)]
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// Whether anything that might be the server has ever taken a request.
+    pub(crate) fn has_made_contact(&self) -> bool {
+        self.0.contact.load(Relaxed)
+    }
+
+    pub(crate) async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        self.call_with(request, Reply::json).await
+    }
+
+    /// For a route that answers with no body.
+    pub(crate) async fn call_for_effect(&self, request: Request) -> Result<()> {
+        self.call_with(request, Reply::empty).await
+    }
+
+    pub(crate) async fn call_with<T, F: Future<Output = Result<T>>>(
+        &self,
+        request: Request,
+        read: impl Fn(Reply) -> F,
+    ) -> Result<T> {
+        let mut retries = Retries::default();
+        loop {
+            match async { read(self.attempt(&request).await?).await }.await {
+                Ok(answer) => return Ok(answer),
+                Err(error) if error.is_outcome_unknown() && !request.repeatable => {
+                    return Err(error);
+                }
+                Err(error) => retries.after(self, error).await?,
+            }
+        }
+    }
+
+    /// Sends the request once, and gives the reply if its status is a success.
+    pub(crate) async fn attempt(&self, request: &Request) -> Result<Reply> {
+        let node = Node { client: self.clone(), index: self.0.current.load(Relaxed) };
+        let sent = node.send(request).await;
+        let contact = match &sent {
+            Ok(response) => response.status().is_server_error(),
+            Err(error) => error.is_outcome_unknown(),
+        };
+        self.0.contact.fetch_or(contact, Relaxed);
+        let reply = Reply { node, response: sent? };
+        if reply.status().is_success() { Ok(reply) } else { Err(reply.refusal().await) }
+    }
+}
+
+fn pool(url: &ServerUrl, tls: rustls::ClientConfig) -> Result<reqwest::Client> {
+    let builder = reqwest::Client::builder()
+        .user_agent(concat!("tidemark/", env!("CARGO_PKG_VERSION")))
+        .tls_backend_preconfigured(tls)
+        .redirect(redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .tcp_keepalive(KEEPALIVE)
+        .tcp_nodelay(true);
+    // A proxy from the environment would carry a plain request for this host off it.
+    let builder = if url.is_loopback() { builder.no_proxy() } else { builder };
+    builder.build().map_err(|error| Error::Invalid(root_cause(&error)))
+}
+
+fn root_cause(error: &dyn StdError) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+/// The URL that one attempt uses.
+struct Node {
+    client: Client,
+    index: usize,
+}
+
+impl Node {
+    fn url(&self) -> &ServerUrl {
+        &self.client.config().urls[self.index]
+    }
+
+    async fn send(&self, request: &Request) -> Result<reqwest::Response> {
+        let shared = &self.client.0;
+        let (pool, method) = (&shared.pools[self.index], request.method.clone());
+        let mut builder = match &request.target {
+            Target::Route(route) => pool
+                .request(method, format!("{}{route}", self.url()))
+                .header(AUTHORIZATION, &shared.authorization),
+            Target::Signed(url) => pool.request(method, url),
+        };
+        for (name, value) in &request.headers {
+            builder = builder.header(name, value);
+        }
+        let moved = Arc::new(Notify::new());
+        if !request.method.is_safe() {
+            let length: usize = request.body.iter().map(Bytes::len).sum();
+            let body = self.paced(request.body.clone(), moved.clone());
+            builder = builder.header(CONTENT_LENGTH, length).body(body);
+        }
+        let silence = shared.config.stall_timeout + request.wait;
+        let mut response = std::pin::pin!(builder.send());
+        loop {
+            tokio::select! {
+                biased;
+                response = &mut response => return response.map_err(|error| self.broken(error)),
+                () = moved.notified() => {}
+                () = tokio::time::sleep(silence) => return Err(self.stalled(silence)),
+            }
+        }
+    }
+
+    /// A body that keeps to the upload limit, and tells `moved` each time the socket takes more.
+    fn paced(&self, pieces: Vec<Bytes>, moved: Arc<Notify>) -> Body {
+        let client = self.client.clone();
+        let step = client.0.up.slice_bytes();
+        let slices = pieces.into_iter().flat_map(move |piece| {
+            (0..piece.len())
+                .step_by(step)
+                .map(move |at| piece.slice(at..piece.len().min(at + step)))
+        });
+        Body::wrap_stream(futures::stream::iter(slices).then(move |slice| {
+            let (client, moved) = (client.clone(), moved.clone());
+            async move {
+                client.0.up.pass(slice.len()).await;
+                moved.notify_one();
+                Ok::<_, Infallible>(slice)
+            }
+        }))
+    }
+
+    /// Requests that fail together move the client on once, not once each.
+    fn abandon(&self) {
+        let shared = &self.client.0;
+        let next = (self.index + 1) % shared.pools.len();
+        _ = shared.current.compare_exchange(self.index, next, Relaxed, Relaxed);
+    }
+
+    fn trouble(&self, trouble: Trouble, detail: String, retry_after: Option<Duration>) -> Error {
+        self.abandon();
+        Error::Transport { url: self.url().to_string(), trouble, detail, retry_after }
+    }
+
+    fn stalled(&self, silence: Duration) -> Error {
+        self.trouble(Trouble::Stalled, format!("nothing moved for {silence:.0?}"), None)
+    }
+
+    fn broken(&self, error: reqwest::Error) -> Error {
+        if let Some(Rejection { fingerprint, reason }) = Rejection::within(&error) {
+            self.abandon();
+            let url = Box::new(self.url().clone());
+            return Error::Certificate { url, fingerprint: *fingerprint, reason: reason.clone() };
+        }
+        if error.is_builder() {
+            return Error::Invalid(root_cause(&error));
+        }
+        let trouble = if error.is_connect() { Trouble::Unreachable } else { Trouble::Cut };
+        self.trouble(trouble, root_cause(&error.without_url()), None)
+    }
+}
+
+/// A response whose body is still to be read.
+pub(crate) struct Reply {
+    node: Node,
+    response: reqwest::Response,
+}
+
+impl Reply {
+    pub(crate) fn status(&self) -> StatusCode {
+        self.response.status()
+    }
+
+    pub(crate) fn header(&self, name: reqwest::header::HeaderName) -> Option<&str> {
+        self.response.headers().get(name)?.to_str().ok()
+    }
+
+    /// The next piece of the body, within the download limit.
+    pub(crate) async fn piece(&mut self) -> Result<Option<Bytes>> {
+        let shared = &self.node.client.0;
+        let silence = shared.config.stall_timeout;
+        let piece = tokio::time::timeout(silence, self.response.chunk())
+            .await
+            .map_err(|_| self.node.stalled(silence))?
+            .map_err(|error| self.node.broken(error))?;
+        shared.down.pass(piece.as_ref().map_or(0, Bytes::len)).await;
+        Ok(piece)
+    }
+
+    pub(crate) async fn bytes(&mut self, limit: usize) -> Result<Vec<u8>> {
+        let mut body = Vec::new();
+        while let Some(piece) = self.piece().await? {
+            if piece.len() > limit - body.len() {
+                return Err(self.foreign(format!("it sent more than {limit} bytes")));
+            }
+            body.extend_from_slice(&piece);
+        }
+        Ok(body)
+    }
+
+    pub(crate) async fn json<T: DeserializeOwned>(self) -> Result<T> {
+        self.json_where(|_| true).await
+    }
+
+    /// For an answer that must also fit the request.
+    pub(crate) async fn json_where<T: DeserializeOwned>(
+        mut self,
+        fits: impl FnOnce(&T) -> bool,
+    ) -> Result<T> {
+        let body = self.bytes(JSON_REPLY_BYTES).await?;
+        let answer = serde_json::from_slice(&body).map_err(|error| match self.status() {
+            status if status.is_success() => self.foreign(format!("bad JSON ({error})")),
+            status => self.foreign(format!("HTTP {status}")),
+        })?;
+        if !fits(&answer) {
+            return Err(self.foreign("the answer does not fit the request"));
+        }
+        self.node.client.0.contact.store(true, Relaxed);
+        Ok(answer)
+    }
+
+    async fn empty(mut self) -> Result<()> {
+        self.bytes(0).await.map(drop)
+    }
+
+    pub(crate) fn foreign(&self, detail: impl Into<String>) -> Error {
+        self.node.trouble(Trouble::Foreign, detail.into(), self.retry_after())
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        let text = self.header(RETRY_AFTER)?;
+        text.parse().map(Duration::from_secs).ok().or_else(|| {
+            let then = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
+            then.duration_since(jiff::Timestamp::now()).try_into().ok()
+        })
+    }
+
+    async fn refusal(self) -> Error {
+        if let Some(location) = self.header(LOCATION) {
+            return self.foreign(format!("it redirects to {location}, which is not followed"));
+        }
+        if self.status() == StatusCode::SERVICE_UNAVAILABLE {
+            self.node.abandon();
+        }
+        let retry_after = self.retry_after();
+        match self.json::<Problem>().await {
+            Ok(problem) => Error::Problem { problem: Box::new(problem), retry_after },
+            Err(error) => error,
+        }
+    }
+}
