@@ -32,8 +32,8 @@ pub(crate) const MAX_QUEUED_BYTES: usize = 64 << 20;
 pub(crate) const ENTRY_BYTES: usize = 1 << 20;
 pub(crate) const ENTRY_COMMANDS: usize = 1024;
 
-/// One can be synced while another is applied. More would only make the batches smaller.
-pub(crate) const MAX_ENTRIES_IN_FLIGHT: usize = 2;
+/// One is applied, one is synced, and one awaits the next fsync. More would only be smaller.
+pub(crate) const MAX_ENTRIES_IN_FLIGHT: usize = 3;
 
 pub(crate) struct Proposals {
     queue: mpsc::Sender<(Vec<u8>, Proposer)>,

@@ -155,7 +155,9 @@ async fn status_and_metrics_show_a_sole_leader() {
 #[tokio::test]
 async fn a_group_opens_once() {
     let (_dir, node) = Node::fresh().await;
-    let again = node.host.found(GROUP, Probe::default()).await;
+    let host = node.host.clone();
+    let again =
+        tokio::spawn(async move { host.found(GROUP, Probe::default()).await }).await.unwrap();
     assert!(matches!(again, Err(Error::Start { group: GROUP, .. })));
     assert_eq!(node.run(Command::Count).await.count, 1);
 }
