@@ -1,0 +1,20 @@
+//! Content in the object store. The bucket alone reveals no content and no names.
+//!
+//! ```text
+//! CLUSTER/marker                        shows that this is the cluster's store
+//! CLUSTER/NAMESPACE/packs/XX/PACK       a format byte, then sealed chunks end to end
+//! CLUSTER/NAMESPACE/snapshots/ID-PAGE   one sealed page
+//! ```
+//!
+//! Objects are immutable, and no name is used twice. A chunk is compressed where that pays and then
+//! sealed alone, so it can be read, checked or copied to another pack without its neighbours.
+
+mod fetch;
+mod packer;
+mod seal;
+mod store;
+
+pub use fetch::{FetchError, fetch};
+pub use packer::{Batch, PackId, Packer};
+pub use seal::{Key, Purpose, SealError, WrappedKey};
+pub use store::{ClusterId, Object, Store, StoreError, StoreOptions};

@@ -1,0 +1,128 @@
+//! The control state's records, their keys, and queries on them.
+
+use serde::{Deserialize, Serialize};
+use tidemark_protocol::wire::Role;
+use tidemark_protocol::{AccountId, Case, Hash, NamespaceId, Time, TokenId};
+use tidemark_raft::{Fault, GroupId, kv};
+
+use crate::content::{ClusterId, WrappedKey};
+use crate::{Page, Paging};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cluster {
+    pub id: ClusterId,
+    /// Signs URLs. Unwrapping it also proves that a node has the right master key.
+    pub signing_key: WrappedKey,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Account {
+    pub id: AccountId,
+    pub name: String,
+    pub role: Role,
+    pub home: NamespaceId,
+    pub created_at: Time,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Token {
+    pub id: TokenId,
+    /// Of the whole token. That is 256 random bits, so a fast hash is enough.
+    pub hash: Hash,
+    pub account: AccountId,
+    pub device: String,
+    pub created_at: Time,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Namespace {
+    pub id: NamespaceId,
+    pub name: String,
+    pub owner: AccountId,
+    pub shard: GroupId,
+    pub case: Case,
+    /// Seals its chunks and snapshot pages.
+    pub key: WrappedKey,
+}
+
+pub(super) mod keys {
+    use super::*;
+    use crate::record::Key;
+
+    pub(crate) fn cluster() -> Key<Cluster> {
+        Key::new(2)
+    }
+
+    pub(crate) fn account(id: AccountId) -> Key<Account> {
+        Key::new(3).and(id.to_bytes())
+    }
+
+    pub(crate) fn account_named(name: &str) -> Key<AccountId> {
+        Key::new(4).and(Case::Insensitive.fold(name).as_bytes())
+    }
+
+    pub(crate) fn token(id: TokenId) -> Key<Token> {
+        Key::new(5).and(id.to_bytes())
+    }
+
+    pub(crate) fn tokens_of(account: AccountId) -> Key<Vec<TokenId>> {
+        Key::new(6).and(account.to_bytes())
+    }
+
+    pub(crate) fn namespace(id: NamespaceId) -> Key<Namespace> {
+        Key::new(7).and(id.to_bytes())
+    }
+
+    pub(crate) fn namespace_named(owner: AccountId, name: &str) -> Key<NamespaceId> {
+        Key::new(8).and(owner.to_bytes()).and(Case::Insensitive.fold(name).as_bytes())
+    }
+}
+
+/// Queries on one unchanging view of the control state. They may block on the disk.
+#[derive(Clone, Copy)]
+pub struct Reader<'a>(pub &'a dyn kv::Scan);
+
+impl Reader<'_> {
+    pub fn cluster(self) -> Result<Option<Cluster>, Fault> {
+        keys::cluster().get(self.0)
+    }
+
+    pub fn account(self, id: AccountId) -> Result<Account, Fault> {
+        keys::account(id).require(self.0)
+    }
+
+    pub fn account_named(self, name: &str) -> Result<Option<Account>, Fault> {
+        keys::account_named(name).get(self.0)?.map(|id| self.account(id)).transpose()
+    }
+
+    /// By name.
+    pub fn accounts(self, paging: &Paging) -> Result<Page<Account>, Fault> {
+        keys::account_named("")
+            .scan(self.0, &paging.from, paging.limit)?
+            .try_map(|id| self.account(id))
+    }
+
+    pub fn token(self, id: TokenId) -> Result<Option<Token>, Fault> {
+        keys::token(id).get(self.0)
+    }
+
+    /// Oldest first.
+    pub fn tokens_of(self, account: AccountId) -> Result<Vec<Token>, Fault> {
+        let ids = keys::tokens_of(account).get(self.0)?.unwrap_or_default();
+        ids.into_iter().map(|id| keys::token(id).require(self.0)).collect()
+    }
+
+    pub fn namespace(self, id: NamespaceId) -> Result<Option<Namespace>, Fault> {
+        keys::namespace(id).get(self.0)
+    }
+
+    /// By name.
+    pub fn namespaces_of(
+        self,
+        owner: AccountId,
+        paging: &Paging,
+    ) -> Result<Page<Namespace>, Fault> {
+        let ids = keys::namespace_named(owner, "").scan(self.0, &paging.from, paging.limit)?;
+        ids.try_map(|id| keys::namespace(id).require(self.0))
+    }
+}

@@ -1,0 +1,181 @@
+//! What can be asked of a namespace, as it stands in the Raft log, and the answers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tidemark_protocol::wire::{self, OnConflict};
+use tidemark_protocol::{
+    AccountId, Case, Chunk, Cursor, EntryId, Hash, Path, Seq, SessionId, Time, VersionId,
+};
+
+use super::{Content, Placement, Snapshot};
+use crate::{Claim, Refusal};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Action {
+    Create(Case),
+    /// These chunks are durable, and were verified against their hashes.
+    Register(Vec<Placement>),
+    /// The chunk failed its check at this place. It counts as missing until it is uploaded again.
+    MarkDamaged(Placement),
+    /// Pages of long manifests, ahead of the command that names them.
+    StagePages(Vec<Vec<Chunk>>),
+    Commit(Commit),
+    OpenSession {
+        author: Author,
+        claim: Option<Claim>,
+        put: Box<Put>,
+    },
+    CommitSession {
+        id: SessionId,
+        account: AccountId,
+        claim: Option<Claim>,
+        manifest_hash: Hash,
+    },
+    EndSessions(Vec<SessionId>),
+    /// Drops the events up to this one.
+    Trim(Seq),
+    KeepSnapshot(Snapshot),
+    DropSnapshots {
+        older_than: Duration,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Commit {
+    pub(super) author: Author,
+    pub(super) claim: Option<Claim>,
+    pub(super) after: Option<Cursor>,
+    /// A registration that rides along, to spare a small upload a second trip through the log.
+    pub(super) placements: Vec<Placement>,
+    pub(super) ops: Vec<Op>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Author {
+    pub account: AccountId,
+    pub device: Arc<str>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Op {
+    Put(Put),
+    Mkdir(Spot),
+    Move {
+        target: Target,
+        to: Spot,
+    },
+    Delete {
+        target: Target,
+        base_version: Option<VersionId>,
+        base_seq: Option<Seq>,
+    },
+    Restore {
+        target: Target,
+        version: Option<VersionId>,
+        to: Option<Spot>,
+    },
+    /// Kept in its place, so that one refusal lists it with the ops that fail against the state.
+    Malformed(Refusal),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Target {
+    Id(EntryId),
+    At(Spot),
+}
+
+impl Target {
+    pub fn path(path: Path) -> Self {
+        Self::At(Spot { parent: None, path })
+    }
+}
+
+/// A place in the tree, whether or not anything is there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spot {
+    /// The root, if none.
+    pub(super) parent: Option<EntryId>,
+    pub(super) path: Path,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Put {
+    pub(super) target: Target,
+    pub(super) base: Option<VersionId>,
+    pub(super) on_conflict: OnConflict,
+    pub(super) precondition: Precondition,
+    pub(super) content: Content,
+    pub(super) executable: Option<bool>,
+    pub(super) mtime: Option<Time>,
+}
+
+/// HTTP's `If-Match` and `If-None-Match`, carried into apply so that they are atomic.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Precondition {
+    pub if_match: Option<Tags>,
+    pub if_none_match: Option<Tags>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Tags {
+    Any,
+    Of(Vec<VersionId>),
+}
+
+impl Tags {
+    pub fn matches(&self, current: Option<VersionId>) -> bool {
+        current.is_some_and(|current| match self {
+            Self::Any => true,
+            Self::Of(versions) => versions.contains(&current),
+        })
+    }
+}
+
+impl Precondition {
+    pub(super) fn holds(&self, current: Option<VersionId>) -> bool {
+        self.if_match.as_ref().is_none_or(|tags| tags.matches(current))
+            && self.if_none_match.as_ref().is_none_or(|tags| !tags.matches(current))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Done {
+    Nothing,
+    Committed(Committed),
+    Opened(SessionId),
+    /// Snapshots whose pages can now be deleted.
+    Dropped(Vec<Snapshot>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Committed {
+    pub outcomes: Vec<Outcome>,
+    pub cursor: Cursor,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub(super) entry: EntryId,
+    pub(super) version: Option<VersionId>,
+    pub(super) parent: EntryId,
+    pub(super) seq: Seq,
+    pub(super) path: String,
+    pub conflict: bool,
+}
+
+impl From<Committed> for wire::Committed {
+    fn from(Committed { outcomes, cursor }: Committed) -> Self {
+        let results = outcomes.into_iter().map(|outcome| wire::Outcome {
+            file_id: outcome.entry,
+            file_version_id: outcome.version,
+            parent_id: outcome.parent,
+            change_seq: outcome.seq,
+            path: outcome.path,
+            conflict: outcome.conflict,
+            cursor,
+        });
+        Self { results: results.collect(), cursor }
+    }
+}

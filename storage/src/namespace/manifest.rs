@@ -1,0 +1,93 @@
+//! Stored manifests. A long one is cut into pages that are named by their own hashes, so a version
+//! stays small, staging a page twice is harmless, and a file that grows shares its earlier pages.
+
+use serde::{Deserialize, Serialize};
+use tidemark_protocol::limits::{PAGE_CHUNKS, SHORT_MANIFEST_CHUNKS};
+use tidemark_protocol::{Chunk, Hash, manifest_hash, total_size};
+use tidemark_raft::{Fault, kv};
+
+use super::keys::Keys;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Manifest {
+    Short(Vec<Chunk>),
+    Long { hash: Hash, pages: Vec<PageRef> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PageRef {
+    hash: Hash,
+    size: u64,
+}
+
+/// One page's worth of a manifest, short or long.
+#[derive(Clone, Debug)]
+pub enum Segment {
+    Inline(Vec<Chunk>),
+    Stored(PageRef),
+}
+
+impl Manifest {
+    /// Adds to `pages` whatever must be staged before the manifest is committed.
+    pub(super) fn new(chunks: Vec<Chunk>, pages: &mut Vec<Vec<Chunk>>) -> Self {
+        if chunks.len() <= SHORT_MANIFEST_CHUNKS {
+            return Self::Short(chunks);
+        }
+        pages.extend(chunks.chunks(PAGE_CHUNKS).map(<[Chunk]>::to_vec));
+        let page_ref = |page| PageRef { hash: manifest_hash(page), size: total_size(page) };
+        Self::Long {
+            hash: manifest_hash(&chunks),
+            pages: chunks.chunks(PAGE_CHUNKS).map(page_ref).collect(),
+        }
+    }
+
+    pub fn hash(&self) -> Hash {
+        match self {
+            Self::Short(chunks) => manifest_hash(chunks),
+            Self::Long { hash, .. } => *hash,
+        }
+    }
+
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Short(chunks) => total_size(chunks),
+            Self::Long { pages, .. } => pages.iter().map(|page| page.size).sum(),
+        }
+    }
+
+    /// At least one.
+    pub fn segments(&self) -> Vec<Segment> {
+        match self {
+            Self::Short(chunks) => vec![Segment::Inline(chunks.clone())],
+            Self::Long { pages, .. } => pages.iter().copied().map(Segment::Stored).collect(),
+        }
+    }
+}
+
+impl Segment {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Inline(chunks) => total_size(chunks),
+            Self::Stored(page) => page.size,
+        }
+    }
+
+    pub(super) fn load(
+        self,
+        state: &dyn kv::Read,
+        keys: Keys,
+    ) -> Result<Option<Vec<Chunk>>, Fault> {
+        match self {
+            Self::Inline(chunks) => Ok(Some(chunks)),
+            Self::Stored(page) => keys.page(page.hash).get(state),
+        }
+    }
+}
+
+pub(super) fn stage(
+    state: &mut dyn kv::Write,
+    keys: Keys,
+    pages: &[Vec<Chunk>],
+) -> Result<(), Fault> {
+    pages.iter().try_for_each(|page| keys.page(manifest_hash(page)).put(state, page))
+}

@@ -1,0 +1,189 @@
+//! Finding entries by path or id. An entry is *visible* if neither it nor any folder above it has a
+//! tombstone.
+
+use std::collections::VecDeque;
+
+use tidemark_protocol::{Case, Code, EntryId, Name, VersionId};
+use tidemark_raft::{Fault, kv};
+
+use super::action::Spot;
+use super::entry::Entry;
+use super::keys::Keys;
+use super::{Target, Version};
+use crate::error::{Result, refuse};
+use crate::record::Key;
+
+#[derive(Clone, Copy)]
+pub(super) struct Tree<'a> {
+    pub(super) state: &'a dyn kv::Read,
+    pub(super) keys: Keys,
+    pub(super) case: Case,
+}
+
+/// A visible entry and its path.
+#[derive(Clone)]
+pub(super) struct Found {
+    pub(super) entry: Entry,
+    pub(super) path: String,
+}
+
+/// The way to a place: as far as visible entries go, and the names that are left.
+#[derive(Clone)]
+pub(super) struct Route {
+    pub(super) reached: Found,
+    pub(super) rest: VecDeque<Name>,
+}
+
+pub(super) fn join(path: &str, name: &Name) -> String {
+    if path.is_empty() { name.as_str().to_owned() } else { [path, "/", name.as_str()].concat() }
+}
+
+/// In the stored spelling, which may not be the one that was asked for.
+pub(super) fn child_path(path: &str, child: &Entry) -> String {
+    child.link.as_ref().map_or_else(String::new, |link| join(path, &link.name))
+}
+
+impl Found {
+    fn descend(&mut self, child: Entry) {
+        self.path = child_path(&self.path, &child);
+        self.entry = child;
+    }
+
+    pub(super) fn parent_path(&self) -> &str {
+        self.path.rsplit_once('/').map_or("", |(parent, _)| parent)
+    }
+}
+
+impl Route {
+    pub(super) fn path(&self) -> String {
+        self.rest.iter().fold(self.reached.path.clone(), |path, name| join(&path, name))
+    }
+
+    /// What is at the place.
+    pub(super) fn occupant(&self) -> Option<&Entry> {
+        self.rest.is_empty().then_some(&self.reached.entry)
+    }
+}
+
+impl Tree<'_> {
+    /// Visible or not.
+    pub(super) fn entry(&self, id: EntryId) -> Result<Entry> {
+        match self.keys.entry(id).get(self.state)? {
+            Some(entry) if entry.id == id => Ok(entry),
+            _ => refuse(Code::NotFound, format!("there is no file or folder {id}")),
+        }
+    }
+
+    pub(super) fn child(&self, parent: EntryId, name: &Name) -> Result<Option<Entry>, Fault> {
+        self.indexed(self.keys.children(parent), name)
+    }
+
+    /// The entry that was deleted at this name last.
+    pub(super) fn tombstone(&self, parent: EntryId, name: &Name) -> Result<Option<Entry>, Fault> {
+        self.indexed(self.keys.tombstones(parent), name)
+    }
+
+    fn indexed(&self, index: Key<EntryId>, name: &Name) -> Result<Option<Entry>, Fault> {
+        let id = index.and(self.case.fold(name.as_str()).as_bytes()).get(self.state)?;
+        id.map(|id| self.keys.entry(id).require(self.state)).transpose()
+    }
+
+    /// The folders above an entry, nearest first.
+    pub(super) fn ancestors(&self, entry: &Entry) -> Result<Vec<Entry>, Fault> {
+        let mut ancestors: Vec<Entry> = Vec::new();
+        while let Some(link) = &ancestors.last().unwrap_or(entry).link {
+            ancestors.push(self.keys.entry(link.parent).require(self.state)?);
+        }
+        Ok(ancestors)
+    }
+
+    /// The way to where an entry is or, if it is not visible, to where it was. Something else may
+    /// be there now.
+    pub(super) fn route_to(&self, entry: Entry) -> Result<Route, Fault> {
+        let mut line = self.ancestors(&entry)?;
+        let Some(root) = line.pop() else {
+            return Ok(Route {
+                reached: Found { entry, path: String::new() },
+                rest: VecDeque::new(),
+            });
+        };
+        let mut route =
+            Route { reached: Found { entry: root, path: String::new() }, rest: VecDeque::new() };
+        for step in line.into_iter().rev().chain([entry]) {
+            if route.rest.is_empty() && step.deleted_at.is_none() {
+                route.reached.descend(step);
+            } else {
+                route.rest.extend(step.link.map(|link| link.name));
+            }
+        }
+        self.advance(route)
+    }
+
+    pub(super) fn route_at(&self, spot: &Spot) -> Result<Route> {
+        let start = self.entry(spot.parent.unwrap_or(EntryId::root(self.keys.0)))?;
+        if !start.is_folder() {
+            return refuse(Code::NotAFolder, format!("{} is not a folder", start.id));
+        }
+        let mut route = self.route_to(start)?;
+        route.rest.extend(spot.path.names());
+        Ok(self.advance(route)?)
+    }
+
+    fn advance(&self, mut route: Route) -> Result<Route, Fault> {
+        while let Some(name) = route.rest.front()
+            && let Some(child) = self.child(route.reached.entry.id, name)?
+        {
+            route.reached.descend(child);
+            route.rest.pop_front();
+        }
+        Ok(route)
+    }
+
+    /// A visible entry.
+    pub(super) fn find(&self, target: &Target) -> Result<Found> {
+        let (route, id) = match target {
+            Target::Id(id) => (self.route_to(self.entry(*id)?)?, Some(*id)),
+            Target::At(spot) => (self.route_at(spot)?, None),
+        };
+        match (route.occupant(), id) {
+            (Some(occupant), _) if id.is_none_or(|id| id == occupant.id) => Ok(route.reached),
+            (_, Some(id)) => refuse(Code::NotFound, format!("{id} has been deleted")),
+            (_, None) => refuse(Code::NotFound, format!("there is nothing at {:?}", route.path())),
+        }
+    }
+
+    /// An entry that may be deleted or hidden. Where a path's name is free, it means the entry that
+    /// was deleted there last.
+    pub(super) fn find_any(&self, target: &Target) -> Result<Entry> {
+        let spot = match target {
+            Target::Id(id) => return self.entry(*id),
+            Target::At(spot) => spot,
+        };
+        let start = self.entry(spot.parent.unwrap_or(EntryId::root(self.keys.0)))?;
+        let names: Vec<Name> = spot.path.names().collect();
+        // A deleted folder and a newer one of its name may both hold the rest of the path.
+        let mut candidates = vec![(start, 0)];
+        while let Some((entry, depth)) = candidates.pop() {
+            let Some(name) = names.get(depth) else { return Ok(entry) };
+            let next = [self.tombstone(entry.id, name)?, self.child(entry.id, name)?];
+            candidates.extend(next.into_iter().flatten().map(|entry| (entry, depth + 1)));
+        }
+        refuse(Code::NotFound, format!("there is nothing at {:?}, deleted or not", spot.path))
+    }
+
+    pub(super) fn is_visible(&self, entry: &Entry) -> Result<bool, Fault> {
+        Ok(entry.deleted_at.is_none()
+            && self.ancestors(entry)?.iter().all(|folder| folder.deleted_at.is_none()))
+    }
+
+    /// One of a file's versions, current or replaced.
+    pub(super) fn version(&self, file: &Entry, id: VersionId) -> Result<Version> {
+        if let Some(current) = file.version().filter(|current| current.id == id) {
+            return Ok(current.clone());
+        }
+        match self.keys.version(file.id, id.seq).get(self.state)? {
+            Some(replaced) if replaced.version.id == id => Ok(replaced.version),
+            _ => refuse(Code::NotFound, format!("{} has no version {id}", file.id)),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The machine of one shard: it keeps the clock, hands each command to its namespace, and wakes
+//! whoever waits for that namespace to change.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tidemark_protocol::{Era, NamespaceId};
+use tidemark_raft::{Fault, Machine, Stamp, kv};
+use tokio::sync::watch;
+
+use crate::namespace::{self, Action, Done, Moment};
+use crate::{Clock, Refusal, error};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Command {
+    /// Only advances the clock.
+    Tick,
+    Namespace(NamespaceId, Action),
+}
+
+pub type Reply = Result<Done, Refusal>;
+
+#[derive(Default)]
+pub struct Shard {
+    pub watchers: Watchers,
+}
+
+impl Machine for Shard {
+    type Command = Command;
+    type Reply = Reply;
+
+    fn apply(
+        &self,
+        state: &mut dyn kv::Write,
+        stamp: Stamp,
+        command: Command,
+    ) -> Result<Reply, Fault> {
+        let moment = Moment { clock: Clock::advance(state, stamp)?, era: Era(stamp.era) };
+        match command {
+            Command::Tick => Ok(Ok(Done::Nothing)),
+            Command::Namespace(id, action) => {
+                error::reply(namespace::apply(state, moment, id, action))
+            }
+        }
+    }
+
+    fn applied(&self, replies: &[Reply]) {
+        let mut waiting = self.watchers.0.lock();
+        for reply in replies {
+            if let Ok(Done::Committed(committed)) = reply {
+                waiting.remove(&committed.cursor.namespace);
+            }
+        }
+    }
+
+    fn replaced(&self) {
+        self.watchers.0.lock().clear();
+    }
+}
+
+/// Hints that a namespace has changed on this replica. Dropping a sender wakes its receivers.
+#[derive(Clone, Default)]
+pub struct Watchers(Arc<Mutex<HashMap<NamespaceId, watch::Sender<()>>>>);
+
+impl Watchers {
+    /// Resolves at the first commit after this call, or sooner. Call it before reading the state.
+    pub fn changed(&self, namespace: NamespaceId) -> impl Future<Output = ()> + use<> {
+        let mut receiver = self.0.lock().entry(namespace).or_default().subscribe();
+        async move {
+            receiver.changed().await.ok();
+        }
+    }
+}
