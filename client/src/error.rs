@@ -93,6 +93,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn local(path: impl Into<PathBuf>, cause: io::Error) -> Self {
+        Self::Local { path: path.into(), cause }
+    }
+
     pub(crate) fn trouble(&self) -> Option<Trouble> {
         match self {
             Self::Transport { trouble, .. } => Some(*trouble),

@@ -1,0 +1,106 @@
+//! The command line. Each command is a module with its `Args` and their `run`.
+//!
+//! Results go to stdout, as text or as one JSON document. Progress, notes and errors go to stderr.
+
+mod admin;
+mod claims;
+mod connection;
+mod cp;
+mod failure;
+mod get;
+mod history;
+mod login;
+mod ls;
+mod namespace;
+mod output;
+mod put;
+mod remote;
+mod report;
+mod tree;
+
+use std::process::{ExitCode, Termination};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use self::output::Output;
+
+/// Self-hosted file storage and sync
+#[derive(Parser)]
+#[command(version, after_help = ENVIRONMENT)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+const ENVIRONMENT: &str = "Commands find the server through TIDEMARK_URL and TIDEMARK_TOKEN, or \
+    else through what `tidemark login` saved.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check a token against a server, and save both for the other commands
+    Login(login::Args),
+    /// List a folder
+    Ls(ls::Args),
+    /// Upload files or folders
+    Put(put::Args),
+    /// Download files or folders
+    Get(get::Args),
+    /// Make folders, and their parents
+    Mkdir(tree::Mkdir),
+    /// Move or rename files or folders
+    Mv(tree::Mv),
+    /// Copy files or folders on the server, moving no content
+    Cp(cp::Args),
+    /// Delete files or folders; `restore` brings them back
+    Rm(tree::Rm),
+    /// List a file's versions
+    History(history::Args),
+    /// Bring back something deleted, or an earlier version
+    Restore(tree::Restore),
+    /// Make and list namespaces
+    #[command(subcommand)]
+    Namespace(namespace::Command),
+    /// Manage accounts, tokens and storage
+    #[command(subcommand)]
+    Admin(admin::Command),
+}
+
+pub(crate) fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let out = Output::new(cli.json);
+    let result = match cli.command {
+        Command::Login(args) => as_client(args.run(out)),
+        Command::Ls(args) => as_client(args.run(out)),
+        Command::Put(args) => as_client(args.run(out)),
+        Command::Get(args) => as_client(args.run(out)),
+        Command::Mkdir(args) => as_client(args.run(out)),
+        Command::Mv(args) => as_client(args.run(out)),
+        Command::Cp(args) => as_client(args.run(out)),
+        Command::Rm(args) => as_client(args.run(out)),
+        Command::History(args) => as_client(args.run(out)),
+        Command::Restore(args) => as_client(args.run(out)),
+        Command::Namespace(command) => as_client(command.run(out)),
+        Command::Admin(command) => as_client(command.run(out)),
+    };
+    result.unwrap_or_else(|error| failure::report(&error, out))
+}
+
+/// Runs a client command on this thread, where it may block, with workers for its transfers.
+fn as_client(command: impl Future<Output = Result<impl Termination>>) -> Result<ExitCode> {
+    let filter = EnvFilter::try_from_env("TIDEMARK_LOG").unwrap_or_else(|_| "tidemark=warn".into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .init();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(command);
+    // A read of stdin cannot be interrupted, and must not keep a failed command from exiting.
+    runtime.shutdown_background();
+    result.map(Termination::report)
+}

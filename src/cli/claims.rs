@@ -1,0 +1,75 @@
+//! The paths that a `put` or `cp` is going to write, checked against what is there and each other.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, bail};
+use tidemark_protocol::wire::{Entry, Kind};
+use tidemark_protocol::{NameError, Path, VersionId};
+
+use super::remote::Remote;
+
+pub(super) struct Claims<'a> {
+    remote: &'a Remote,
+    /// By folded path.
+    places: HashMap<String, Place>,
+}
+
+enum Place {
+    Folder,
+    /// On the server, at this version.
+    File(VersionId),
+    /// Will be written by this command, under this spelling.
+    Claimed(Path),
+}
+
+impl<'a> Claims<'a> {
+    pub(super) fn new(remote: &'a Remote) -> Self {
+        Self { remote, places: HashMap::new() }
+    }
+
+    /// Learns what the server has at `path`, and below it if a folder is going there.
+    pub(super) async fn look(&mut self, path: &Path, kind: Kind) -> Result<()> {
+        let Some(entry) = self.remote.find(path).await? else { return Ok(()) };
+        if kind == Kind::Folder && entry.kind == Kind::Folder {
+            for (below, entry) in self.remote.client.descendants(entry.file_id).await? {
+                self.saw(&join(path, &below)?, entry);
+            }
+        }
+        self.saw(path, entry);
+        Ok(())
+    }
+
+    fn saw(&mut self, path: &Path, entry: Entry) {
+        let place = entry.version.map_or(Place::Folder, |it| Place::File(it.file_version_id));
+        self.places.entry(self.key(path)).or_insert(place);
+    }
+
+    /// Gives the version that the write is based on.
+    pub(super) fn claim(&mut self, path: &Path, kind: Kind) -> Result<Option<VersionId>> {
+        let key = self.key(path);
+        let base = match (self.places.get(&key), kind) {
+            (None, _) | (Some(Place::Folder), Kind::Folder) => None,
+            (Some(Place::File(version)), Kind::File | Kind::Symlink) => Some(*version),
+            (Some(Place::Folder), _) => bail!("{path} is a folder; remove it or use another name"),
+            (Some(Place::File(_)), _) => bail!("{path} is a file; remove it or use another name"),
+            (Some(Place::Claimed(other)), _) if other == path => {
+                bail!("another source also goes to {path}; give each a name of its own")
+            }
+            (Some(Place::Claimed(other)), _) => bail!(
+                "this namespace does not tell that name from {other}; rename one of them, or use \
+                a namespace made with --case-sensitive"
+            ),
+        };
+        let place = if kind == Kind::Folder { Place::Folder } else { Place::Claimed(path.clone()) };
+        self.places.insert(key, place);
+        Ok(base)
+    }
+
+    fn key(&self, path: &Path) -> String {
+        self.remote.case.fold(path.as_str()).into_owned()
+    }
+}
+
+pub(super) fn join(folder: &Path, below: &Path) -> Result<Path, NameError> {
+    below.names().try_fold(folder.clone(), |path, name| path.join(&name))
+}
