@@ -1,0 +1,132 @@
+//! A child process, with its output in files, so that it never waits for a reader.
+
+use std::fs;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::NamedTempFile;
+
+use super::{PATIENCE, wait_within};
+
+/// The end of a log is where a failure shows.
+const SHOWN_LINES: usize = 60;
+
+/// The binary under test, with nothing from the caller's environment.
+pub(super) fn tidemark() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tidemark"));
+    command.env_clear().env("RUST_BACKTRACE", "1").stdin(Stdio::null());
+    command
+}
+
+pub struct Process {
+    title: String,
+    child: Child,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+}
+
+/// How a process ended.
+#[derive(Debug)]
+pub struct Exit {
+    /// None if a signal ended it.
+    pub code: Option<i32>,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+    /// As last seen while it was awaited; zero where the system does not tell.
+    pub peak_rss_bytes: u64,
+}
+
+impl Exit {
+    /// Its stdout, having checked that it succeeded.
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{}", self.stderr);
+        String::from_utf8(self.stdout).unwrap()
+    }
+
+    /// Its stderr, having checked that it failed and said `words`.
+    #[track_caller]
+    pub fn failed_with(self, words: &str) -> String {
+        assert_eq!(self.code, Some(1), "{}", self.stderr);
+        assert!(self.stderr.contains(words), "expected {words:?} in: {}", self.stderr);
+        self.stderr
+    }
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Self {
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        let title = format!("{:?} {:?}", command.get_program(), command.get_args());
+        let child = command.spawn().unwrap_or_else(|error| panic!("cannot run {title}: {error}"));
+        Self { title, child, stdout, stderr }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// All that it has written so far: stdout, then stderr.
+    pub fn log(&self) -> String {
+        let read = |file| fs::read(file).unwrap();
+        String::from_utf8_lossy(&[read(&self.stdout), read(&self.stderr)].concat()).into_owned()
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
+    /// The most memory that it has held. Only Linux tells, and only while it runs.
+    pub fn peak_rss_bytes(&self) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        assert!(self.is_running(), "{} has already ended", self.title);
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// `kill -9`. It is gone when this returns.
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+
+    /// SIGTERM, and then waits.
+    pub async fn terminate(&mut self) -> Exit {
+        self.signal(Signal::TERM);
+        self.wait().await
+    }
+
+    pub async fn wait(&mut self) -> Exit {
+        self.wait_within(PATIENCE).await
+    }
+
+    pub async fn wait_within(&mut self, patience: Duration) -> Exit {
+        let mut peak_rss_bytes = 0;
+        let what = format!("{} to end", self.title);
+        let status: ExitStatus = wait_within(patience, &what, async || {
+            peak_rss_bytes = self.peak_rss_bytes().unwrap_or(peak_rss_bytes);
+            self.child.try_wait().unwrap()
+        })
+        .await;
+        let stdout = fs::read(&self.stdout).unwrap();
+        let stderr = String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned();
+        Exit { code: status.code(), stdout, stderr, peak_rss_bytes }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            let end = lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n");
+            eprintln!("---- log of {}\n{end}", self.title);
+        }
+    }
+}

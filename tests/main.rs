@@ -1,0 +1,3 @@
+//! Black-box tests: they run the real binary and see only what its users see.
+
+pub mod harness;
