@@ -16,6 +16,8 @@ mod output;
 mod put;
 mod remote;
 mod report;
+#[cfg(feature = "server")]
+mod serve;
 mod tree;
 
 use std::process::{ExitCode, Termination};
@@ -42,6 +44,9 @@ const ENVIRONMENT: &str = "Commands find the server through TIDEMARK_URL and TID
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a server
+    #[cfg(feature = "server")]
+    Serve(serve::Args),
     /// Check a token against a server, and save both for the other commands
     Login(login::Args),
     /// List a folder
@@ -74,6 +79,8 @@ pub(crate) fn main() -> ExitCode {
     let cli = Cli::parse();
     let out = Output::new(cli.json);
     let result = match cli.command {
+        #[cfg(feature = "server")]
+        Command::Serve(args) => args.run(),
         Command::Login(args) => as_client(args.run(out)),
         Command::Ls(args) => as_client(args.run(out)),
         Command::Put(args) => as_client(args.run(out)),

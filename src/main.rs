@@ -1,6 +1,18 @@
 //! The `tidemark` binary: the server, and the commands that are its clients.
 
+#[cfg(feature = "server")]
+mod api;
+#[cfg(feature = "server")]
+mod auth;
 mod cli;
+#[cfg(feature = "server")]
+mod jobs;
+#[cfg(feature = "server")]
+mod metrics;
+#[cfg(feature = "server")]
+mod node;
+#[cfg(feature = "server")]
+mod service;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -27,7 +27,7 @@ pub use action::{Action, Author, Committed, Done, Outcome, Precondition, Tags, T
 pub use chunks::{Location, Placement};
 pub use entry::{Content, Version};
 pub use manifest::{Manifest, Segment};
-pub use reader::{Reader, list};
+pub use reader::Reader;
 pub use session::Session;
 pub use snapshot::{Snapshot, Walk};
 

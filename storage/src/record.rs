@@ -5,8 +5,8 @@
 
 use std::marker::PhantomData;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tidemark_raft::{Fault, codec, kv};
 
 pub(crate) struct Key<T>(Vec<u8>, PhantomData<T>);
@@ -85,7 +85,7 @@ impl<T> Page<T> {
 }
 
 /// Which page of a list is wanted.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Paging {
     pub from: Vec<u8>,
     pub limit: usize,

@@ -40,20 +40,16 @@ pub struct Batch {
 
 impl Batch {
     /// The caller has verified each chunk's content. This is work for a blocking thread.
-    pub fn seal(namespace: NamespaceId, key: &Key, chunks: &[(Chunk, &[u8])]) -> Self {
+    pub fn seal(namespace: NamespaceId, key: &Key, chunks: &[(Chunk, Bytes)]) -> Self {
         let mut sealed = Vec::with_capacity(
             chunks.iter().map(|(_, plain)| plain.len() + Key::OVERHEAD_BYTES).sum(),
         );
-        let chunks = chunks.iter().map(|&(chunk, plain)| {
+        let chunks = chunks.iter().map(|&(chunk, ref plain)| {
             let start = sealed.len();
             key.seal(Purpose::Chunk(namespace, chunk.hash), plain, &mut sealed);
             (chunk, (sealed.len() - start) as u32)
         });
         Self { namespace, chunks: chunks.collect(), sealed }
-    }
-
-    pub fn sealed_bytes(&self) -> usize {
-        self.sealed.len()
     }
 }
 

@@ -69,8 +69,12 @@ pub(super) mod keys {
         Key::new(6).and(account.to_bytes())
     }
 
+    pub(crate) fn namespaces() -> Key<Namespace> {
+        Key::new(7)
+    }
+
     pub(crate) fn namespace(id: NamespaceId) -> Key<Namespace> {
-        Key::new(7).and(id.to_bytes())
+        namespaces().and(id.to_bytes())
     }
 
     pub(crate) fn namespace_named(owner: AccountId, name: &str) -> Key<NamespaceId> {
@@ -114,6 +118,11 @@ impl Reader<'_> {
 
     pub fn namespace(self, id: NamespaceId) -> Result<Option<Namespace>, Fault> {
         keys::namespace(id).get(self.0)
+    }
+
+    /// Of every account.
+    pub fn namespaces(self, paging: &Paging) -> Result<Page<Namespace>, Fault> {
+        keys::namespaces().scan(self.0, &paging.from, paging.limit)
     }
 
     /// By name.

@@ -1,5 +1,5 @@
-//! A shard's key space. Heads have a table of their own, so that namespaces can be listed; all else
-//! of a namespace shares one prefix.
+//! A shard's key space. Heads, which every command reads, lie together in a table of their own; all
+//! else of a namespace shares one prefix.
 
 use std::ops::RangeInclusive;
 
@@ -15,10 +15,6 @@ use crate::record::Key;
 #[derive(Clone, Copy)]
 pub(super) struct Keys(pub(super) NamespaceId);
 
-pub(super) fn heads() -> Key<Head> {
-    Key::new(2)
-}
-
 /// An id without its namespace, which the prefix already holds.
 fn local(id: &[u8; 20]) -> &[u8] {
     &id[8..]
@@ -30,7 +26,7 @@ impl Keys {
     }
 
     pub(super) fn head(self) -> Key<Head> {
-        heads().and(self.0.to_bytes())
+        Key::new(2).and(self.0.to_bytes())
     }
 
     pub(super) fn entry(self, id: EntryId) -> Key<Entry> {

@@ -21,7 +21,7 @@ pub struct PageRef {
 }
 
 /// One page's worth of a manifest, short or long.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Segment {
     Inline(Vec<Chunk>),
     Stored(PageRef),

@@ -8,21 +8,16 @@ use tidemark_protocol::{
 };
 use tidemark_raft::{Fault, kv};
 
-use super::keys::{self, Keys};
+use super::keys::Keys;
 use super::log::Head;
 use super::tree::{Found, Tree, child_path};
 use super::{Placement, Segment, Session, Snapshot, Target, Version, chunks, session};
 use crate::error::{Result, refuse};
-use crate::{Page, Paging};
+use crate::{Clock, Paging};
 
 pub struct Reader<'a> {
     pub(super) state: &'a dyn kv::Scan,
     pub(super) head: Head,
-}
-
-/// The namespaces of a shard.
-pub fn list(state: &dyn kv::Scan, paging: &Paging) -> Result<Page<NamespaceId>, Fault> {
-    keys::heads().scan(state, &paging.from, paging.limit)?.try_map(|head| Ok(head.cursor.namespace))
 }
 
 impl<'a> Reader<'a> {
@@ -44,6 +39,10 @@ impl<'a> Reader<'a> {
     /// Just after the latest event.
     pub fn cursor(&self) -> Cursor {
         self.head.cursor
+    }
+
+    pub fn clock(&self) -> Result<Clock> {
+        Ok(Clock::read(self.state)?)
     }
 
     /// The total size of the visible files.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tidemark_protocol::{Cursor, EntryId, SnapshotId, Time, wire};
+use tidemark_protocol::{Cursor, EntryId, NamespaceId, SnapshotId, Time, wire};
 use tidemark_raft::{Fault, kv};
 
 use super::keys::Keys;
@@ -73,8 +73,8 @@ impl Folder {
 }
 
 impl Walk {
-    pub fn new(reader: &Reader) -> Self {
-        Self { folders: vec![Folder::new(EntryId::root(reader.cursor().namespace), String::new())] }
+    pub fn new(namespace: NamespaceId) -> Self {
+        Self { folders: vec![Folder::new(EntryId::root(namespace), String::new())] }
     }
 
     /// The reader must show the same state at each call.

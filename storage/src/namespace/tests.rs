@@ -104,7 +104,7 @@ impl Fixture {
 
     fn snapshot(&self) -> Vec<wire::Entry> {
         let reader = self.reader();
-        let mut walk = Walk::new(&reader);
+        let mut walk = Walk::new(NAMESPACE);
         std::iter::from_fn(|| walk.next(&reader).unwrap()).collect()
     }
 

@@ -1,0 +1,118 @@
+//! The REST front end. A handler parses, calls the service layer and renders; it decides nothing.
+
+mod accounts;
+mod conditions;
+mod content;
+mod extract;
+mod feed;
+mod front;
+mod health;
+mod openapi;
+mod reply;
+mod sessions;
+mod tree;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::{HeaderValue, Method};
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::routing::get;
+use tidemark_protocol::{Code, Problem};
+use tower_http::cors::{AllowHeaders, AllowOrigin, Any, CorsLayer};
+use utoipa_axum::router::OpenApiRouter;
+
+pub(crate) use self::front::Front;
+use self::reply::{Refused, Result};
+use crate::service::Service;
+
+/// What every handler can reach.
+struct Shared {
+    service: Arc<Service>,
+    front: Front,
+}
+
+type App = Arc<Shared>;
+type Routes = OpenApiRouter<App>;
+
+pub(crate) fn router(
+    service: Arc<Service>,
+    front: Front,
+    cors_origins: Vec<HeaderValue>,
+) -> Router {
+    let app = Arc::new(Shared { service, front });
+    let parts = [
+        accounts::routes(),
+        tree::routes(),
+        content::routes(),
+        sessions::routes(),
+        feed::routes(),
+        health::routes(),
+    ];
+    let (router, document) = parts.into_iter().fold(Routes::new(), Routes::merge).split_for_parts();
+    let document = openapi::render(document);
+    let router = router
+        .route("/openapi.json", get(async move || reply::raw_json(document)))
+        .fallback(async || {
+            Refused::new(Code::NotFound, "there is no such route; /openapi.json lists them")
+        })
+        .method_not_allowed_fallback(async || {
+            Refused::new(Code::MethodNotAllowed, "the Allow header lists this route's methods")
+        })
+        .layer(middleware::from_fn_with_state(app.clone(), observe))
+        .with_state(app);
+    if cors_origins.is_empty() { router } else { router.layer(cors(cors_origins)) }
+}
+
+fn cors(origins: Vec<HeaderValue>) -> CorsLayer {
+    let origins = if origins.iter().any(|origin| origin == "*") {
+        AllowOrigin::any()
+    } else {
+        origins.into()
+    };
+    // A wildcard would not cover Authorization.
+    let headers = AllowHeaders::mirror_request();
+    CorsLayer::new()
+        .allow_origin(origins)
+        .allow_methods(Any)
+        .allow_headers(headers)
+        .expose_headers(Any)
+}
+
+/// Metrics and logs name a request by its route. Its path may hold a file's name, or a signed URL.
+async fn observe(State(app): State<App>, request: Request, next: Next) -> Response {
+    const METHODS: [Method; 5] =
+        [Method::GET, Method::POST, Method::PUT, Method::DELETE, Method::HEAD];
+    let method = METHODS.into_iter().find(|method| method == request.method());
+    let matched = request.extensions().get::<MatchedPath>().cloned();
+    let start = Instant::now();
+    let response = next.run(request).await;
+
+    let (metrics, seconds) = (&app.service.metrics, start.elapsed().as_secs_f64());
+    let (method, route) = (
+        method.as_ref().map_or("other", Method::as_str),
+        matched.as_ref().map_or("none", MatchedPath::as_str),
+    );
+    metrics.request_seconds.with_label_values(&[method, route]).observe(seconds);
+    let problem = response.extensions().get::<Arc<Problem>>();
+    let (status, code) = (response.status().as_u16(), problem.map(|problem| problem.code.as_str()));
+    if let Some(code) = code {
+        metrics.problems.with_label_values(&[code]).inc();
+    }
+    match problem.filter(|_| status >= 500) {
+        Some(problem) => tracing::warn!(
+            method,
+            route,
+            status,
+            code,
+            seconds,
+            detail = &*problem.detail,
+            "request failed"
+        ),
+        None => tracing::debug!(method, route, status, code, seconds, "request"),
+    }
+    response
+}

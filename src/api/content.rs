@@ -1,0 +1,220 @@
+//! Whole files by path, and batches of chunks.
+
+use axum::http::header::{ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_RANGE, ETAG, LAST_MODIFIED};
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
+use tidemark_protocol::wire::{self, OnConflict};
+use tidemark_protocol::{Code, Hash, NameError, Path, Problem, Time, VersionId, frame};
+use tidemark_storage::namespace::Target;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::conditions::{self, Wanted, etag};
+use super::extract::{Json, Params, Query, Within};
+use super::openapi::Bytes;
+use super::reply::{self, OCTETS};
+use super::{Refused, Result, Routes};
+use crate::service::{Body, Checksum, Download, PutFile};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(get_content, put_content))
+        .routes(routes!(upload_chunks))
+        .routes(routes!(missing_chunks))
+        .routes(routes!(download_chunks))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase")]
+#[into_params(parameter_in = Query)]
+struct PutOptions {
+    /// Absent means "I expect no file here".
+    base_version_id: Option<VersionId>,
+    on_conflict: Option<OnConflict>,
+    mtime: Option<Time>,
+    executable: Option<bool>,
+    /// The BLAKE3 hash of the whole body.
+    checksum: Option<Hash>,
+    /// Names the version's author. The token's name by default.
+    device: Option<String>,
+}
+
+/// Store a file of any size, making its missing parents
+#[utoipa::path(put, path = "/v1/namespaces/{ns}/content/{*path}", tag = "content",
+    params(PutOptions,
+        ("Idempotency-Key" = Option<String>, Header),
+        ("If-Match" = Option<String>, Header),
+        ("If-None-Match" = Option<String>, Header),
+        ("Content-Digest" = Option<String>, Header, description = "Its `sha-256` is checked (RFC 9530)")),
+    request_body(content = Bytes, content_type = OCTETS),
+    responses((status = OK, body = wire::Outcome)))]
+async fn put_content(
+    Within(access, _): Within,
+    params: Params,
+    Query(options): Query<PutOptions>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    // Before the body is read, which may be long.
+    let path: Path = params.text(1).parse()?;
+    path.split_last().ok_or(NameError::Empty)?;
+    // Ignoring either would store something that the sender did not mean as the whole file.
+    if headers.contains_key(CONTENT_RANGE)
+        || headers.get(CONTENT_ENCODING).is_some_and(|coding| coding != "identity")
+    {
+        return Err(Refused::new(
+            Code::InvalidRequest,
+            "a PUT takes the whole file as it is, with no Content-Range or Content-Encoding",
+        ));
+    }
+    let PutOptions { base_version_id, on_conflict, mtime, executable, checksum, device } = options;
+    let request = PutFile {
+        put: wire::Put {
+            path: Some(path.to_string()),
+            base_version_id,
+            on_conflict,
+            mtime,
+            executable,
+            ..Default::default()
+        },
+        precondition: conditions::precondition(&headers),
+        checksums: checksum
+            .map(Checksum::blake3)
+            .into_iter()
+            .chain(content_digest(&headers)?)
+            .collect(),
+        device,
+        idempotency_key: headers
+            .get("idempotency-key")
+            .map(|key| key.as_bytes().escape_ascii().to_string()),
+    };
+    let outcome = access.put_file(request, body).await?;
+    // The tag of a conflicted copy is not that of what lies at this path.
+    let tag = outcome
+        .file_version_id
+        .filter(|_| !outcome.conflict)
+        .map(|version| [(ETAG, etag(version))]);
+    Ok((tag, reply::json(&outcome)).into_response())
+}
+
+fn content_digest(headers: &HeaderMap) -> Result<Option<Checksum>> {
+    let Some(header) = headers.get("content-digest") else { return Ok(None) };
+    let mut digests = header
+        .to_str()
+        .unwrap_or_default()
+        .split(',')
+        .filter_map(|digest| digest.trim().split_once('='));
+    let sha256 = digests.find(|(algorithm, _)| algorithm.eq_ignore_ascii_case("sha-256"));
+    match sha256.and_then(|(_, digest)| STANDARD.decode(digest.trim_matches(':')).ok()) {
+        Some(digest) => Ok(Some(Checksum::sha256(digest))),
+        None => {
+            Err(Refused::new(Code::InvalidRequest, "Content-Digest must hold sha-256=:BASE64:"))
+        }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase")]
+#[into_params(parameter_in = Query)]
+struct GetOptions {
+    /// The current version by default. With this, a deleted file can be read too.
+    version_id: Option<VersionId>,
+}
+
+/// Read a file, or a range of it
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/content/{*path}", tag = "content",
+    params(GetOptions,
+        ("Range" = Option<String>, Header),
+        ("If-Range" = Option<String>, Header),
+        ("If-Match" = Option<String>, Header),
+        ("If-None-Match" = Option<String>, Header)),
+    responses(
+        (status = OK, body = Bytes, content_type = OCTETS, description = "`ETag` is the quoted `fileVersionId`"),
+        (status = PARTIAL_CONTENT, body = Bytes, content_type = OCTETS),
+        (status = NOT_MODIFIED)))]
+async fn get_content(
+    Within(access, _): Within,
+    params: Params,
+    Query(options): Query<GetOptions>,
+    method: Method,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let file = access.open(Target::path(params.text(1).parse()?), options.version_id).await?;
+    let (version, size) = (file.version.id, file.version.content.size());
+    let validators =
+        ([(ETAG, etag(version))], [(ACCEPT_RANGES, "bytes")], last_modified(file.version.mtime));
+
+    let precondition = conditions::precondition(&headers);
+    if precondition.if_match.is_some_and(|tags| !tags.matches(Some(version))) {
+        let problem = Problem::new(Code::PreconditionFailed, "If-Match does not name this version");
+        return Err(Problem { current_version_id: Some(version), ..problem }.into());
+    }
+    if precondition.if_none_match.is_some_and(|tags| tags.matches(Some(version))) {
+        return Ok((StatusCode::NOT_MODIFIED, validators.0).into_response());
+    }
+    let (status, range, content_range) = match conditions::wanted(&headers, version, size) {
+        Wanted::Whole => (StatusCode::OK, 0..size, None),
+        Wanted::Part(range) => {
+            let header =
+                [(CONTENT_RANGE, format!("bytes {}-{}/{size}", range.start, range.end - 1))];
+            (StatusCode::PARTIAL_CONTENT, range, Some(header))
+        }
+        Wanted::Unsatisfiable => {
+            let refused =
+                Refused::new(Code::RangeNotSatisfiable, format!("the file has {size} bytes"));
+            return Ok(([(CONTENT_RANGE, format!("bytes */{size}"))], refused).into_response());
+        }
+    };
+    let length = range.end - range.start;
+    let body = if method == Method::HEAD {
+        axum::body::Body::empty()
+    } else {
+        streamed(file.read(range).await?)
+    };
+    Ok((status, validators, content_range, reply::content(OCTETS, length, body)).into_response())
+}
+
+fn last_modified(mtime: Time) -> Option<[(axum::http::HeaderName, String); 1]> {
+    let date =
+        jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&mtime.timestamp());
+    Some([(LAST_MODIFIED, date.ok()?)])
+}
+
+fn streamed(download: Download) -> axum::body::Body {
+    axum::body::Body::from_stream(download)
+}
+
+/// Ask which chunks the namespace lacks
+#[utoipa::path(post, path = "/v1/namespaces/{ns}/chunks/missing", tag = "content",
+    request_body = wire::ChunkHashes, responses((status = OK, body = wire::MissingChunks)))]
+async fn missing_chunks(
+    Within(access, _): Within,
+    Json(request): Json<wire::ChunkHashes>,
+) -> Result<Json<wire::MissingChunks>> {
+    Ok(Json(access.missing_chunks(request.hashes).await?))
+}
+
+/// Upload many chunks
+///
+/// For each chunk the body has its 32 hash bytes, its size as 4 little-endian bytes, and its content.
+#[utoipa::path(post, path = "/v1/namespaces/{ns}/chunks", tag = "content",
+    request_body(content = Bytes, content_type = frame::CONTENT_TYPE),
+    responses((status = OK, body = wire::StoredChunks)))]
+async fn upload_chunks(Within(access, _): Within, body: Body) -> Result<Json<wire::StoredChunks>> {
+    Ok(Json(access.put_batch(body).await?))
+}
+
+/// Download many chunks, framed as for an upload
+#[utoipa::path(post, path = "/v1/namespaces/{ns}/chunks/download", tag = "content",
+    request_body = wire::ChunkHashes,
+    responses((status = OK, body = Bytes, content_type = frame::CONTENT_TYPE)))]
+async fn download_chunks(
+    Within(access, _): Within,
+    Json(request): Json<wire::ChunkHashes>,
+) -> Result<Response> {
+    let (length, frames) = access.get_batch(request.hashes).await?;
+    Ok(reply::content(frame::CONTENT_TYPE, length, streamed(frames)))
+}

@@ -1,0 +1,65 @@
+//! How the node looks from outside, for the absolute URLs that it hands out.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use axum::extract::FromRequestParts;
+use axum::http::header::HOST;
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use tidemark_protocol::Code;
+
+use super::{App, Refused};
+use crate::node::{Config, TlsMode};
+
+pub(crate) struct Front {
+    public_url: Option<String>,
+    speaks_tls: bool,
+    behind_proxy: bool,
+    /// Only this machine can connect.
+    pub(super) is_private: bool,
+}
+
+impl Front {
+    pub(crate) fn new(config: &Config, speaks_tls: bool) -> Self {
+        let behind_proxy = config.tls == TlsMode::Proxy;
+        let is_private = config.listen.ip().is_loopback() && !behind_proxy;
+        Self { public_url: config.public_url.clone(), speaks_tls, behind_proxy, is_private }
+    }
+
+    /// Where a client on this machine finds a node that listens on `address`.
+    pub(crate) fn own_url(&self, mut address: SocketAddr) -> String {
+        if address.ip().is_unspecified() {
+            address.set_ip(if address.is_ipv4() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                Ipv6Addr::LOCALHOST.into()
+            });
+        }
+        format!("{}://{address}", scheme(self.speaks_tls))
+    }
+}
+
+fn scheme(tls: bool) -> &'static str {
+    if tls { "https" } else { "http" }
+}
+
+/// The public URL if one is set, or else the one that this request came to. No slash at the end.
+pub(super) struct BaseUrl(pub(super) String);
+
+impl FromRequestParts<App> for BaseUrl {
+    type Rejection = Refused;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Refused> {
+        let front = &app.front;
+        if let Some(url) = &front.public_url {
+            return Ok(Self(url.clone()));
+        }
+        let header = || Authority::try_from(parts.headers.get(HOST)?.as_bytes()).ok();
+        match parts.uri.authority().cloned().or_else(header) {
+            Some(host) => {
+                Ok(Self(format!("{}://{host}", scheme(front.speaks_tls || front.behind_proxy))))
+            }
+            None => Err(Refused::new(Code::InvalidRequest, "this request needs a Host header")),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! `tidemark serve`: the process around a node.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use tracing_subscriber::EnvFilter;
+
+use crate::node::{self, Config, LogFormat};
+
+/// Threads for reads of the database, hashing and sealing. More would only queue for the cores and
+/// the disk, each with its own buffers.
+const BLOCKING_THREADS: usize = 48;
+
+#[derive(clap::Args)]
+#[command(after_help = "Every setting is also a key in the --config file and a variable, such as \
+    TIDEMARK_RETENTION=30d. The manual lists them.")]
+pub(super) struct Args {
+    /// Where to keep the database and keys [default: "tidemark" in your data folder]
+    #[arg(long, value_name = "DIR")]
+    data: Option<String>,
+    /// Where to answer; off loopback this speaks TLS [default: 127.0.0.1:7420]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// Where to keep content: file:///folder or s3://bucket/prefix [default: DIR/store]
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
+    /// How clients reach this node, if not by the address that they ask for
+    #[arg(long, value_name = "URL")]
+    public_url: Option<String>,
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE", env = "TIDEMARK_CONFIG")]
+    config: Option<PathBuf>,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<ExitCode> {
+        let flags = vec![
+            ("data", self.data),
+            ("listen", self.listen),
+            ("store", self.store),
+            ("public_url", self.public_url),
+        ];
+        let config = Config::load(self.config.as_deref(), flags)?;
+        start_logging(&config);
+        raise_file_limit();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .max_blocking_threads(BLOCKING_THREADS)
+            .enable_all()
+            .build()?;
+        runtime.block_on(async { node::run(config, stop_signal()?).await })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn start_logging(config: &Config) {
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::new(&config.log))
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
+    match config.log_format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+}
+
+/// Each waiting device holds a descriptor, and the usual soft limit is 1,024.
+fn raise_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}
+
+/// Listens from now on, so that a signal during the start still ends in an orderly stop.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

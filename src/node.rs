@@ -1,0 +1,112 @@
+//! One server process: its settings, its start, its listener and its orderly stop.
+
+mod config;
+mod data;
+mod founding;
+pub(crate) mod groups;
+mod linger;
+mod listener;
+mod tls;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use tokio::net::TcpSocket;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::config::{Config, LogFormat, TlsMode};
+use self::data::DataDir;
+use self::groups::Groups;
+use self::tls::Tls;
+use crate::api::{self, Front};
+use crate::jobs;
+use crate::metrics::Metrics;
+use crate::service::Service;
+
+/// Serves until `stop` resolves or the database fails.
+pub(crate) async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<()> {
+    let data = DataDir::create(&config.data)?;
+    let metrics = Arc::new(Metrics::new()?);
+    let groups = Groups::open(&data.database()?, &metrics.registry).await?;
+    let result = serve(config, &data, groups.clone(), metrics, stop).await;
+    groups.host.shutdown().await;
+    result
+}
+
+async fn serve(
+    config: Config,
+    data: &DataDir,
+    groups: Groups,
+    metrics: Arc<Metrics>,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    let listener = bind(&config).with_context(|| {
+        format!("cannot listen on {}; choose another address with --listen", config.listen)
+    })?;
+    let address = listener.local_addr()?;
+    let tls = Tls::prepare(&config, data)?;
+
+    let stopping = CancellationToken::new();
+    let parts = founding::resume(&config, data, &groups).await?;
+    let service = Service::new(groups.clone(), parts, config.policy, metrics, stopping.clone());
+    let first_start = founding::ensure_admin(&service, data).await?;
+
+    let front = Front::new(&config, tls.is_some());
+    let url = front.own_url(address);
+    let router = api::router(service.clone(), front, config.cors_origins.clone());
+    tokio::spawn(jobs::maintenance::run_hourly(service));
+    let serving = tokio::spawn(listener::serve(
+        listener,
+        tls.as_ref().map(Tls::acceptor),
+        router,
+        stopping.clone(),
+    ));
+
+    data.announce(&url)?;
+    tracing::info!(%url, node = %groups.host.node_id(), data = ?config.data, "ready");
+    greet(&url, data, tls.as_ref(), first_start);
+
+    let failure = tokio::select! {
+        () = stop => None,
+        cause = groups.host.failed() => Some(cause),
+    };
+    tracing::info!("stopping");
+    data.withdraw();
+    stopping.cancel();
+    serving.await?;
+    match failure {
+        Some(cause) => bail!("stopped, so that nothing wrong is stored: {cause}"),
+        None => Ok(()),
+    }
+}
+
+fn bind(config: &Config) -> std::io::Result<tokio::net::TcpListener> {
+    // After an outage every device comes back at once.
+    const BACKLOG: u32 = 8192;
+    let socket = if config.listen.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    // Accepted sockets inherit these. The second finds devices that vanished without a word.
+    socket.set_nodelay(true)?;
+    socket.set_keepalive(true)?;
+    socket.bind(config.listen)?;
+    socket.listen(BACKLOG)
+}
+
+fn greet(url: &str, data: &DataDir, tls: Option<&Tls>, first_start: bool) {
+    let pin = tls.and_then(|tls| tls.own_fingerprint);
+    let mut text = format!("Tidemark is serving at {url}\n");
+    if first_start {
+        let flag = pin.map(|pin| format!(" --fingerprint {pin}")).unwrap_or_default();
+        let token = data.admin_token().display().to_string().replace('\'', r"'\''");
+        text += &format!(
+            "\nThe account \"admin\" is ready. Sign in, and sync a folder:\n\n    \
+             tidemark login {url}{flag} < '{token}'\n    tidemark sync ~/Tidemark\n\n\
+             Keep a copy of {} somewhere safe. No stored file can be read without it.\n",
+            data.master_key().display()
+        );
+    } else if let Some(pin) = pin {
+        text += &format!("Its certificate's fingerprint is {pin}\n");
+    }
+    // Nobody may be reading, and that is no reason to stop serving.
+    std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()).ok();
+}

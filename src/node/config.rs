@@ -1,0 +1,233 @@
+//! The server's settings. Each is a key in the TOML file and a `TIDEMARK_` variable, and a few are
+//! flags too. A flag beats a variable, which beats the file.
+
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use axum::http::HeaderValue;
+use etcetera::BaseStrategy;
+use tracing_subscriber::EnvFilter;
+use url::Url;
+
+use crate::service::Policy;
+
+pub(crate) struct Config {
+    pub(crate) data: PathBuf,
+    pub(crate) listen: SocketAddr,
+    /// A folder in `data`, if none.
+    pub(crate) store: Option<Url>,
+    pub(crate) instance_credentials: bool,
+    /// With no slash at the end.
+    pub(crate) public_url: Option<String>,
+    pub(crate) tls: TlsMode,
+    /// The operator's certificate chain and its key, in PEM.
+    pub(crate) certificate: Option<(PathBuf, PathBuf)>,
+    pub(crate) cors_origins: Vec<HeaderValue>,
+    pub(crate) policy: Policy,
+    pub(crate) log: String,
+    pub(crate) log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TlsMode {
+    /// Off loopback, or when there is a certificate.
+    Auto,
+    Always,
+    /// A proxy in front does the TLS.
+    Proxy,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Config {
+    /// `flags` are the settings that the command line gave, by key.
+    pub(crate) fn load(
+        file: Option<&Path>,
+        flags: Vec<(&'static str, Option<String>)>,
+    ) -> Result<Self> {
+        let mut from = Sources::new(file, flags)?;
+        let on_terminal = std::io::stderr().is_terminal();
+        let config = Self {
+            data: from.get("data", path)?.map_or_else(default_data, Ok)?,
+            listen: from.get("listen", address)?.unwrap_or(([127, 0, 0, 1], 7420).into()),
+            store: from.get("store", store)?,
+            instance_credentials: from
+                .get("instance_credentials", choice(&[("true", true), ("false", false)]))?
+                .unwrap_or(false),
+            public_url: from
+                .get("public_url", web_url)?
+                .map(|url| url.as_str().trim_end_matches('/').to_owned()),
+            tls: from
+                .get(
+                    "tls",
+                    choice(&[
+                        ("auto", TlsMode::Auto),
+                        ("always", TlsMode::Always),
+                        ("proxy", TlsMode::Proxy),
+                    ]),
+                )?
+                .unwrap_or(TlsMode::Auto),
+            certificate: match (from.get("tls_cert", path)?, from.get("tls_key", path)?) {
+                (Some(chain), Some(key)) => Some((chain, key)),
+                (None, None) => None,
+                _ => bail!("the settings tls_cert and tls_key go together"),
+            },
+            cors_origins: from.get("cors_origins", origins)?.unwrap_or_default(),
+            policy: Policy {
+                retention: from.get("retention", duration)?.unwrap_or(30 * DAY),
+                gc_grace: from.get("gc_grace", duration)?.unwrap_or(DAY),
+                upload_expiry: from.get("upload_expiry", duration)?.unwrap_or(7 * DAY),
+                signed_url_ttl: from
+                    .get("signed_url_ttl", duration)?
+                    .unwrap_or(Duration::from_secs(15 * 60)),
+            },
+            log: from.get("log", log_filter)?.unwrap_or_else(|| "tidemark=info".into()),
+            log_format: from
+                .get("log_format", choice(&[("text", LogFormat::Text), ("json", LogFormat::Json)]))?
+                .unwrap_or(if on_terminal { LogFormat::Text } else { LogFormat::Json }),
+        };
+        from.finish()?;
+        ensure!(
+            config.tls != TlsMode::Proxy || config.certificate.is_none(),
+            "with tls = \"proxy\" the proxy holds the certificate; remove tls_cert and tls_key"
+        );
+        Ok(config)
+    }
+}
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+struct Sources {
+    flags: BTreeMap<&'static str, String>,
+    /// Keys leave it as they are read, so that what remains is unknown.
+    file: BTreeMap<String, toml::Value>,
+    file_name: String,
+    known: Vec<&'static str>,
+}
+
+impl Sources {
+    fn new(file: Option<&Path>, flags: Vec<(&'static str, Option<String>)>) -> Result<Self> {
+        let file_name = file.map(|file| file.display().to_string()).unwrap_or_default();
+        let read = |file| Ok::<toml::Table, anyhow::Error>(std::fs::read_to_string(file)?.parse()?);
+        let table = file
+            .map(read)
+            .transpose()
+            .with_context(|| format!("cannot read the settings in {file_name}"))?;
+        let mut file = BTreeMap::new();
+        for (key, value) in table.unwrap_or_default() {
+            let twice = file.insert(key.to_lowercase().replace('-', "_"), value).is_some();
+            ensure!(!twice, "{file_name} sets {key:?} twice");
+        }
+        let flags = flags.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+        Ok(Self { flags, file, file_name, known: Vec::new() })
+    }
+
+    fn get<T>(
+        &mut self,
+        key: &'static str,
+        parse: impl Fn(&str) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.known.push(key);
+        let variable = format!("TIDEMARK_{}", key.to_uppercase());
+        let in_environment = std::env::var_os(&variable).filter(|text| !text.is_empty());
+        let (text, source) = match (self.flags.remove(key), in_environment, self.file.remove(key)) {
+            (Some(text), _, _) => (text, format!("--{}", key.replace('_', "-"))),
+            (_, Some(text), _) => {
+                (text.into_string().map_err(|_| anyhow!("{variable} is not UTF-8"))?, variable)
+            }
+            (_, _, Some(value)) => (as_text(value), format!("{key} in {}", self.file_name)),
+            _ => return Ok(None),
+        };
+        parse(text.trim()).map(Some).with_context(|| format!("{source} is not valid"))
+    }
+
+    fn finish(self) -> Result<()> {
+        match self.file.keys().next() {
+            Some(key) => bail!(
+                "{} has the unknown setting {key:?}; the settings are {}",
+                self.file_name,
+                self.known.join(", ")
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A value from the file, as it would be written in a variable.
+fn as_text(value: toml::Value) -> String {
+    match value {
+        toml::Value::String(text) => text,
+        toml::Value::Array(items) => items.into_iter().map(as_text).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    }
+}
+
+fn default_data() -> Result<PathBuf> {
+    let folders =
+        etcetera::choose_base_strategy().context("there is no home folder; give --data")?;
+    Ok(folders.data_dir().join("tidemark"))
+}
+
+fn path(text: &str) -> Result<PathBuf> {
+    match (text.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => Ok(home.join(rest)),
+        _ => Ok(std::path::absolute(text)?),
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    let found =
+        text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    found.with_context(|| format!("expected HOST:PORT, such as 0.0.0.0:7420, not {text:?}"))
+}
+
+/// The text is never quoted back, in case somebody put keys in it.
+fn store(text: &str) -> Result<Url> {
+    let url = Url::parse(text).context("expected file:///folder or s3://bucket/prefix")?;
+    ensure!(
+        url.username().is_empty() && url.password().is_none() && url.query().is_none(),
+        "keys and options go in the AWS_ variables, not in the URL"
+    );
+    Ok(url)
+}
+
+fn web_url(text: &str) -> Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.with_context(|| format!("expected a URL such as https://files.example.org, not {text:?}"))
+}
+
+fn origins(text: &str) -> Result<Vec<HeaderValue>> {
+    let origin = |text| match text {
+        "*" => Ok(HeaderValue::from_static("*")),
+        _ => Ok(web_url(text)?.origin().ascii_serialization().try_into()?),
+    };
+    text.split(',').map(str::trim).filter(|text| !text.is_empty()).map(origin).collect()
+}
+
+/// Letter case counts here: `m` is minutes and `M` is months.
+fn duration(text: &str) -> Result<Duration> {
+    humantime::parse_duration(text)
+        .with_context(|| format!("expected a duration such as 30d, 24h or 90s, not {text:?}"))
+}
+
+fn log_filter(text: &str) -> Result<String> {
+    Ok(EnvFilter::try_new(text)?.to_string())
+}
+
+fn choice<T: Copy>(options: &[(&str, T)]) -> impl Fn(&str) -> Result<T> {
+    move |text| {
+        let chosen = options.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+        let names: Vec<_> = options.iter().map(|(name, _)| *name).collect();
+        chosen
+            .map(|(_, value)| *value)
+            .with_context(|| format!("expected one of {}, not {text:?}", names.join(", ")))
+    }
+}

@@ -1,0 +1,80 @@
+//! The data folder. All that the server makes in it is for its own user alone.
+//!
+//! ```text
+//! db/            RocksDB: the Raft logs and the state, with names in the clear
+//! store/         the object store, unless another is set
+//! master.key     unwraps every other key
+//! admin.token    the first token of the account "admin"
+//! tls.pem        the certificate and key that the server made, if it needed one
+//! url            where the server answers, while it does
+//! ```
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub(crate) struct DataDir(PathBuf);
+
+impl DataDir {
+    pub(super) fn create(path: &Path) -> Result<Self> {
+        private_folder(path.to_owned()).map(Self)
+    }
+
+    pub(super) fn database(&self) -> Result<PathBuf> {
+        private_folder(self.0.join("db"))
+    }
+
+    pub(super) fn default_store(&self) -> PathBuf {
+        self.0.join("store")
+    }
+
+    pub(super) fn master_key(&self) -> PathBuf {
+        self.0.join("master.key")
+    }
+
+    pub(super) fn admin_token(&self) -> PathBuf {
+        self.0.join("admin.token")
+    }
+
+    pub(super) fn certificate(&self) -> PathBuf {
+        self.0.join("tls.pem")
+    }
+
+    pub(super) fn announce(&self, url: &str) -> Result<()> {
+        self.write(&self.0.join("url"), &format!("{url}\n"))
+    }
+
+    pub(super) fn withdraw(&self) {
+        fs::remove_file(self.0.join("url")).ok();
+    }
+
+    /// Writes a file in this folder durably, whole or not at all, with mode 0600.
+    pub(super) fn write(&self, path: &Path, text: &str) -> Result<()> {
+        let write = || -> io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            file.write_all(text.as_bytes())?;
+            file.as_file().sync_all()?;
+            file.persist(path)?;
+            File::open(&self.0)?.sync_all()
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// Its name is made durable too: an fsync of what is inside does not see to that.
+fn private_folder(path: PathBuf) -> Result<PathBuf> {
+    let new: Vec<&Path> = path.ancestors().take_while(|folder| !folder.exists()).collect();
+    let create = || -> io::Result<()> {
+        let mut builder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&path)?;
+        new.iter()
+            .filter_map(|folder| folder.parent())
+            .try_for_each(|parent| File::open(parent)?.sync_all())
+    };
+    create().with_context(|| format!("cannot make the folder {}", path.display()))?;
+    Ok(path)
+}

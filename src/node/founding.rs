@@ -1,0 +1,87 @@
+//! What the first start makes, and what every later one checks. Each step can be repeated, so a
+//! start that is killed halfway is finished by the next.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use tidemark_protocol::wire::Role;
+use tidemark_storage::Paging;
+use tidemark_storage::content::{ClusterId, Key, Purpose, Store, StoreError, StoreOptions};
+use tidemark_storage::control::{Cluster, Command};
+use url::Url;
+
+use super::Config;
+use super::data::DataDir;
+use super::groups::Groups;
+use crate::auth::Secret;
+use crate::service::{Foundation, Service};
+
+pub(super) async fn resume(config: &Config, data: &DataDir, groups: &Groups) -> Result<Foundation> {
+    let default = || {
+        Url::from_file_path(data.default_store())
+            .map_err(|()| anyhow!("the data folder has no URL"))
+    };
+    let url = config.store.clone().map_or_else(default, Ok)?;
+    let options = StoreOptions { url, instance_credentials: config.instance_credentials };
+    let cluster = match groups.read_control(|control| control.cluster()).await? {
+        Some(cluster) => cluster,
+        None => found(data, groups, &options).await?,
+    };
+
+    let master = read_master_key(data)?;
+    let signing = master.unwrap(Purpose::SigningKey, &cluster.signing_key);
+    let signing = signing
+        .map_err(|_| anyhow!("{} is not this server's master key", data.master_key().display()))?;
+
+    let store = Store::open(&options, cluster.id)?;
+    match store.check().await {
+        Err(absent @ StoreError::Absent) => {
+            return Err(absent)
+                .context(format!("cannot use the store {} (see --store)", options.url));
+        }
+        Err(error) => tracing::warn!(%error, "starting without the store"),
+        Ok(()) => {}
+    }
+    Ok(Foundation { store, master, signing })
+}
+
+async fn found(data: &DataDir, groups: &Groups, options: &StoreOptions) -> Result<Cluster> {
+    // A key that is already there may be the only one for some older data.
+    if !data.master_key().exists() {
+        data.write(&data.master_key(), &format!("{}\n", hex::encode(Key::random().as_bytes())))?;
+    }
+    let signing_key = read_master_key(data)?.wrap(Purpose::SigningKey, &Key::random());
+    let cluster = Cluster { id: ClusterId(rand::random()), signing_key };
+    let claimed = Store::open(options, cluster.id)?.claim().await;
+    claimed.with_context(|| format!("cannot write to the store {}", options.url))?;
+    groups.propose_control(Command::Found(cluster.clone())).await?;
+    Ok(cluster)
+}
+
+fn read_master_key(data: &DataDir) -> Result<Key> {
+    let path = data.master_key();
+    let read = || -> Result<Key> {
+        let text = std::fs::read_to_string(&path)?;
+        Ok(Key::from_bytes(hex::FromHex::from_hex(text.trim_start_matches('\u{feff}').trim())?))
+    };
+    read().with_context(|| {
+        format!(
+            "cannot read the master key, 64 hex digits in {}; put your copy of it there",
+            path.display()
+        )
+    })
+}
+
+/// Gives whether it had to make the account.
+pub(super) async fn ensure_admin(service: &Arc<Service>, data: &DataDir) -> Result<bool> {
+    let accounts =
+        service.groups.read_control(|control| control.accounts(&Paging::first(1))).await?;
+    if !accounts.records.is_empty() {
+        return Ok(false);
+    }
+    // The file first: an account whose only token was lost could never be reached.
+    let secret = Secret::random();
+    data.write(&data.admin_token(), &format!("{}\n", secret.reveal()))?;
+    service.add_account("admin", Role::Admin, secret).await?;
+    Ok(true)
+}

@@ -1,0 +1,250 @@
+//! The service layer. Every front end calls it, so that authorisation, upload and commit are each
+//! written once. It speaks wire types and problems, and knows nothing of HTTP.
+//!
+//! All work in a namespace goes through an [`Access`], which only [`Service::access`] hands out.
+
+mod accounts;
+mod download;
+mod feed;
+mod intake;
+pub(crate) mod query;
+mod sessions;
+mod snapshot;
+mod upload;
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tidemark_protocol::{Code, NamespaceId, Problem, Time, wire};
+use tidemark_storage::content::{Key, Packer, Store, StoreError};
+use tidemark_storage::namespace::request::{Asker, Prepared};
+use tidemark_storage::namespace::{Action, Author, Done};
+use tidemark_storage::{Refusal, shard};
+use tokio::sync::{Mutex, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::accounts::Admin;
+pub(crate) use self::download::Download;
+use self::query::Query;
+pub(crate) use self::sessions::bad_page;
+pub(crate) use self::upload::{Body, Checksum, PutFile};
+use crate::auth::{Caller, Directory, Space};
+use crate::metrics::Metrics;
+use crate::node::groups::Groups;
+
+pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
+
+/// How long things last.
+#[derive(Clone, Copy)]
+pub(crate) struct Policy {
+    pub(crate) retention: Duration,
+    pub(crate) gc_grace: Duration,
+    pub(crate) upload_expiry: Duration,
+    pub(crate) signed_url_ttl: Duration,
+}
+
+/// What all the nodes of a cluster share outside its logs.
+pub(crate) struct Foundation {
+    pub(crate) store: Store,
+    pub(crate) master: Key,
+    pub(crate) signing: Key,
+}
+
+pub(crate) struct Service {
+    pub(crate) groups: Groups,
+    pub(crate) directory: Directory,
+    pub(crate) policy: Policy,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) stopping: CancellationToken,
+    foundation: Foundation,
+    packer: Packer,
+    /// A permit for each byte between the network and the store.
+    intake_bytes: Arc<Semaphore>,
+    /// A namespace always takes the same one, so that callers who ask together share a snapshot.
+    snapshot_turns: [Mutex<()>; 8],
+}
+
+/// A caller's leave to work in one namespace.
+#[derive(Clone)]
+pub(crate) struct Access {
+    caller: Arc<Caller>,
+    scope: Scope,
+}
+
+/// One namespace, for nobody in particular: what background jobs work through.
+#[derive(Clone)]
+pub(crate) struct Scope {
+    service: Arc<Service>,
+    space: Arc<Space>,
+}
+
+impl Service {
+    pub(crate) fn new(
+        groups: Groups,
+        foundation: Foundation,
+        policy: Policy,
+        metrics: Arc<Metrics>,
+        stopping: CancellationToken,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            directory: Directory::new(groups.clone(), foundation.master.clone()),
+            packer: Packer::new(foundation.store.clone()),
+            intake_bytes: Arc::new(Semaphore::new(intake::NODE_BYTES)),
+            snapshot_turns: Default::default(),
+            groups,
+            policy,
+            metrics,
+            stopping,
+            foundation,
+        })
+    }
+
+    /// The one place where access to a namespace is decided.
+    pub(crate) async fn access(
+        self: &Arc<Self>,
+        caller: Arc<Caller>,
+        id: NamespaceId,
+    ) -> Result<Access> {
+        let scope = self.scope(id).await?;
+        if scope.space.record.owner != caller.account.id {
+            return Err(Space::not_found(id));
+        }
+        Ok(Access { caller, scope })
+    }
+
+    pub(crate) async fn scope(self: &Arc<Self>, id: NamespaceId) -> Result<Scope> {
+        Ok(Scope { service: self.clone(), space: self.directory.space(id).await? })
+    }
+
+    /// Succeeds if this node can serve any request.
+    pub(crate) async fn check(&self) -> Result<()> {
+        if self.stopping.is_cancelled() {
+            return Err(Problem::new(Code::Unavailable, "this node is stopping"));
+        }
+        self.groups.check().await?;
+        self.foundation.store.check().await.map_err(store_problem)
+    }
+}
+
+impl Scope {
+    fn id(&self) -> NamespaceId {
+        self.space.record.id
+    }
+
+    fn store(&self) -> &Store {
+        &self.service.foundation.store
+    }
+
+    pub(crate) async fn ask<Q: Query>(&self, query: Q) -> Result<Q::Answer> {
+        self.service.groups.ask(self.space.record.shard, self.id(), query).await
+    }
+
+    pub(crate) async fn propose(&self, action: Action) -> Result<Done> {
+        self.service
+            .groups
+            .propose(self.space.record.shard, shard::Command::Namespace(self.id(), action))
+            .await
+    }
+
+    /// Proposes something that shows to no caller, so that its unknown outcome is none of theirs.
+    async fn prepare(&self, action: Action) -> Result<Done> {
+        self.propose(action).await.map_err(|problem| match problem.code {
+            Code::OutcomeUnknown => {
+                Problem::new(Code::Unavailable, "nothing was done, because the log did not answer")
+            }
+            _ => problem,
+        })
+    }
+}
+
+impl Access {
+    pub(crate) async fn ask<Q: Query>(&self, query: Q) -> Result<Q::Answer> {
+        self.scope.ask(query).await
+    }
+
+    pub(crate) async fn commit(&self, request: wire::Commit) -> Result<wire::Committed> {
+        let chunks = request.ops.iter().map(|op| match op {
+            wire::Op::Put(put) => put.chunks.as_ref().map_or(1, |chunks| 1 + chunks.len()),
+            _ => 1,
+        });
+        self.committed(self.submit(chunks.sum(), |asker| asker.commit(request)).await?)
+    }
+
+    /// Runs a request that names `weight` ops and chunks.
+    async fn submit(
+        &self,
+        weight: usize,
+        prepare: impl FnOnce(Asker) -> Result<Prepared, Refusal> + Send + 'static,
+    ) -> Result<Done> {
+        const LIGHT: usize = 256;
+        let author = Author { account: self.caller.account.id, device: self.caller.device.clone() };
+        let asker = Asker { author, namespace: self.scope.id() };
+        let (staging, action) =
+            blocking_if(weight > LIGHT, || prepare(asker).map(Prepared::into_actions)).await?;
+        for pages in staging {
+            self.scope.prepare(pages).await?;
+        }
+        self.scope.propose(action).await
+    }
+
+    fn committed(&self, done: Done) -> Result<wire::Committed> {
+        let Done::Committed(committed) = done else { return Err(unexpected(&done)) };
+        let metrics = &self.scope.service.metrics;
+        metrics.commits.inc();
+        metrics
+            .conflicted_copies
+            .inc_by(committed.outcomes.iter().filter(|outcome| outcome.conflict).count() as u64);
+        Ok(committed.into())
+    }
+
+    /// The result of a commit of one op.
+    fn outcome(&self, done: Done) -> Result<wire::Outcome> {
+        Ok(self.committed(done)?.results.remove(0))
+    }
+}
+
+/// Runs work that may wait for the disk, or take long, off the async workers.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    joined(tokio::task::spawn_blocking(work)).await
+}
+
+/// For computation that is often too brief to be worth another thread.
+pub(crate) async fn blocking_if<T: Send + 'static>(
+    heavy: bool,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    if heavy { blocking(work).await } else { work() }
+}
+
+async fn joined<T>(task: impl Future<Output = Result<T, tokio::task::JoinError>>) -> T {
+    match task.await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // Only the end of the runtime cancels a task that is awaited, and it will drop us too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+/// Runs `work` even while nobody polls for it, until the returned future is dropped.
+fn in_background<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> impl Future<Output = T> {
+    joined(tokio_util::task::AbortOnDropHandle::new(tokio::spawn(work)))
+}
+
+fn now() -> Time {
+    SystemTime::now().into()
+}
+
+/// The cause names buckets and folders, so it goes to the operator and not to the caller.
+fn store_problem(error: StoreError) -> Problem {
+    tracing::error!(%error, "the store failed");
+    Problem::new(
+        Code::StoreUnavailable,
+        "the server's object store is full or unreachable; try again later",
+    )
+}
+
+fn unexpected(answer: &impl std::fmt::Debug) -> Problem {
+    Problem::new(Code::Internal, format!("the log gave the wrong kind of answer: {answer:?}"))
+}

@@ -1,0 +1,161 @@
+//! Every read of a namespace, as a value. A query runs against one view of its shard, so what it
+//! gives is consistent.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tidemark_protocol::{
+    AccountId, Chunk, Cursor, EntryId, Hash, Seq, SessionId, VersionId, limits, wire,
+};
+use tidemark_storage::namespace::{
+    Committed, Manifest, Placement, Reader, Segment, Snapshot, Target, Version,
+};
+use tidemark_storage::{Error, Paging};
+
+pub(crate) trait Query: Send + 'static {
+    type Answer: Send + 'static;
+
+    fn run(self, reader: &Reader) -> Result<Self::Answer, Error>;
+}
+
+/// Each item declares a struct with the given fields, and how it is answered.
+macro_rules! queries {
+    ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* } -> $answer:ty = |$reader:ident| $body:expr;)*) => {$(
+        $(#[$doc])*
+        #[derive(Serialize, Deserialize)]
+        pub(crate) struct $name { $(pub(crate) $field: $type),* }
+
+        impl Query for $name {
+            type Answer = $answer;
+
+            fn run(self, $reader: &Reader) -> Result<$answer, Error> {
+                let Self { $($field),* } = self;
+                $body
+            }
+        }
+    )*};
+}
+
+queries! {
+    /// The latest cursor, and the total size.
+    Summary {} -> (Cursor, u64) = |reader| Ok((reader.cursor(), reader.size()?));
+
+    Listing { target: Target, paging: Paging } -> wire::Listing = |reader| reader.listing(&target, &paging);
+
+    History { target: Target, paging: Paging } -> wire::History = |reader| reader.history(&target, &paging);
+
+    Changes { cursor: Option<Cursor>, limit: usize } -> wire::Changes = |reader| reader.changes(cursor, limit);
+
+    /// A version and, if its manifest is short, where its chunks are.
+    Open { target: Target, version: Option<VersionId> } -> (EntryId, Version, Option<Vec<Placement>>) =
+        |reader| open(reader, &target, version);
+
+    Chunks { segment: Segment } -> Vec<Chunk> = |reader| reader.chunks(segment);
+
+    Placements { segment: Segment } -> Vec<Placement> = |reader| locate(reader, &reader.chunks(segment)?);
+
+    Locate { hashes: Vec<Hash> } -> Vec<Placement> =
+        |reader| hashes.into_iter().map(|hash| reader.locate(hash)).collect();
+
+    /// Those that the namespace lacks, each once.
+    Missing { hashes: Vec<Hash> } -> Vec<Hash> = |reader| missing(reader, hashes);
+
+    /// What is missing from the segment `from` on.
+    Upload { id: SessionId, account: AccountId, from: usize } -> UploadState =
+        |reader| upload(reader, id, account, from);
+
+    /// Oldest first.
+    Snapshots {} -> Vec<Snapshot> = |reader| reader.snapshots();
+
+    /// What has outlived its time; or None, if the shard's clock has jumped within `grace`.
+    Outlived { events: Duration, sessions: Duration, snapshots: Duration, grace: Duration } -> Option<Expired> =
+        |reader| outlived(reader, [events, sessions, snapshots], grace);
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct UploadState {
+    pub(crate) missing: Vec<Chunk>,
+    /// The first segment that was not looked at.
+    pub(crate) next: Option<usize>,
+    pub(crate) committed: Option<Committed>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Expired {
+    pub(crate) events: Range<Seq>,
+    /// Some of them, at least.
+    pub(crate) sessions: Vec<SessionId>,
+    pub(crate) any_snapshot: bool,
+}
+
+fn open(
+    reader: &Reader,
+    target: &Target,
+    version: Option<VersionId>,
+) -> Result<(EntryId, Version, Option<Vec<Placement>>), Error> {
+    let (file, version) = reader.version(target, version)?;
+    let placements = match version.content.manifest() {
+        Manifest::Short(chunks) => Some(locate(reader, chunks)?),
+        Manifest::Long { .. } => None,
+    };
+    Ok((file, version, placements))
+}
+
+fn locate(reader: &Reader, chunks: &[Chunk]) -> Result<Vec<Placement>, Error> {
+    chunks.iter().map(|chunk| reader.locate(chunk.hash)).collect()
+}
+
+fn missing(reader: &Reader, hashes: Vec<Hash>) -> Result<Vec<Hash>, Error> {
+    let (mut missing, mut seen) = (Vec::new(), std::collections::HashSet::new());
+    for hash in hashes {
+        if seen.insert(hash) && !reader.holds(hash)? {
+            missing.push(hash);
+        }
+    }
+    Ok(missing)
+}
+
+/// Stops at the first segment that brings the list to half a page, so an empty list means that
+/// nothing at all is missing.
+fn upload(
+    reader: &Reader,
+    id: SessionId,
+    account: AccountId,
+    from: usize,
+) -> Result<UploadState, Error> {
+    let session = reader.session(id, account)?;
+    let mut segments = session.manifest().segments().into_iter().enumerate().skip(from);
+    let (mut missing, mut seen) = (Vec::new(), std::collections::HashSet::new());
+    while missing.len() < limits::PAGE_CHUNKS / 2
+        && let Some((_, segment)) = segments.next()
+    {
+        let absent = reader.missing(&reader.chunks(segment)?)?;
+        missing.extend(absent.into_iter().filter(|chunk| seen.insert(chunk.hash)));
+    }
+    Ok(UploadState {
+        missing,
+        next: segments.next().map(|(index, _)| index),
+        committed: session.committed,
+    })
+}
+
+fn outlived(
+    reader: &Reader,
+    [events, sessions, snapshots]: [Duration; 3],
+    grace: Duration,
+) -> Result<Option<Expired>, Error> {
+    const SESSIONS: usize = 1000;
+    let clock = reader.clock()?;
+    if !clock.is_steady(grace) {
+        return Ok(None);
+    }
+    Ok(Some(Expired {
+        events: reader.old_events(clock.now, events)?,
+        sessions: reader.old_sessions(clock.now, sessions, SESSIONS)?,
+        any_snapshot: reader
+            .snapshots()?
+            .iter()
+            .any(|snapshot| clock.now.since(snapshot.kept_at) > snapshots),
+    }))
+}

@@ -1,0 +1,137 @@
+//! Transfers by signed URL, a chunk to a request: upload sessions and download manifests.
+
+use std::sync::Arc;
+
+use tidemark_protocol::{Chunk, Code, EntryId, Problem, SessionId, Time, VersionId, wire};
+use tidemark_storage::namespace::{Action, Done, Target};
+
+use super::{Access, Result, Service, now, query, unexpected};
+use crate::auth::{Grant, Verb};
+
+impl Service {
+    /// What a signed URL allows, as long as its token would still be allowed it.
+    pub(crate) async fn redeem(
+        self: &Arc<Self>,
+        signed: &str,
+        verb: Verb,
+    ) -> Result<(Access, Chunk)> {
+        let grant = Grant::verify(signed, &self.foundation.signing, verb, now())?;
+        let caller =
+            self.directory.caller(grant.token).await.map_err(|problem| match problem.code {
+                Code::Unauthorized => {
+                    Problem::new(Code::UrlInvalid, "the token behind this URL has been revoked")
+                }
+                _ => problem,
+            })?;
+        Ok((self.access(caller, grant.namespace).await?, grant.chunk))
+    }
+}
+
+/// In what follows, `base` is what a signed URL begins with.
+impl Access {
+    pub(crate) async fn open_session(
+        &self,
+        file: Option<EntryId>,
+        request: wire::NewUploadSession,
+        base: &str,
+    ) -> Result<wire::UploadSession> {
+        match self
+            .submit(request.chunks.len(), move |asker| asker.open_session(file, request))
+            .await?
+        {
+            Done::Opened(id) => self.session(id, None, base).await,
+            other => Err(unexpected(&other)),
+        }
+    }
+
+    pub(crate) async fn session(
+        &self,
+        id: SessionId,
+        page: Option<&str>,
+        base: &str,
+    ) -> Result<wire::UploadSession> {
+        let from = page.map_or(Ok(0), str::parse).map_err(|_| bad_page())?;
+        let state = self.ask(query::Upload { id, account: self.caller.account.id, from }).await?;
+        Ok(wire::UploadSession {
+            upload_session_id: id,
+            missing_chunks: state.missing.iter().map(|chunk| chunk.hash).collect(),
+            signed_urls: self.sign(&state.missing, Verb::Upload, base),
+            next_page: state.next.map(|segment| segment.to_string()),
+            result: state
+                .committed
+                .and_then(|committed| wire::Committed::from(committed).results.pop()),
+        })
+    }
+
+    pub(crate) async fn commit_session(
+        &self,
+        id: SessionId,
+        request: wire::CommitUploadSession,
+    ) -> Result<wire::Outcome> {
+        self.outcome(self.submit(1, move |asker| asker.commit_session(id, request)).await?)
+    }
+
+    /// The chunks that were uploaded stay, for another session to find.
+    pub(crate) async fn abort_session(&self, id: SessionId) -> Result<()> {
+        // Only to see that it is the caller's.
+        self.ask(query::Upload { id, account: self.caller.account.id, from: usize::MAX }).await?;
+        self.scope.propose(Action::EndSessions(vec![id])).await.map(drop)
+    }
+
+    pub(crate) async fn download_manifest(
+        &self,
+        file: EntryId,
+        version: Option<VersionId>,
+        page: Option<&str>,
+        base: &str,
+    ) -> Result<wire::DownloadManifest> {
+        // A page names its version, so that an edit between two pages cannot splice two files.
+        let (version, index) = match page {
+            None => (version, 0),
+            Some(page) => parse_manifest_page(page)
+                .filter(|(named, _)| version.is_none() || version == *named)
+                .ok_or_else(bad_page)?,
+        };
+        let (_, version, _) = self.ask(query::Open { target: Target::Id(file), version }).await?;
+        let manifest = version.content.manifest();
+        let mut segments = manifest.segments().into_iter().skip(index);
+        let chunks =
+            self.ask(query::Chunks { segment: segments.next().ok_or_else(bad_page)? }).await?;
+        Ok(wire::DownloadManifest {
+            file_id: file,
+            file_version_id: version.id,
+            size: manifest.size(),
+            manifest_hash: manifest.hash(),
+            signed_urls: self.sign(&chunks, Verb::Download, base),
+            chunks,
+            next_page: segments.next().map(|_| format!("{}.{}", version.id, index + 1)),
+        })
+    }
+
+    fn sign(&self, chunks: &[Chunk], verb: Verb, base: &str) -> Vec<String> {
+        let service = &self.scope.service;
+        let expires = Time::from_unix_nanos(
+            now().unix_nanos() + service.policy.signed_url_ttl.as_nanos() as i128,
+        );
+        let grant = |&chunk| Grant {
+            token: self.caller.token,
+            namespace: self.scope.id(),
+            chunk,
+            verb,
+            expires,
+        };
+        chunks
+            .iter()
+            .map(|chunk| [base, &grant(chunk).sign(&service.foundation.signing)].concat())
+            .collect()
+    }
+}
+
+fn parse_manifest_page(page: &str) -> Option<(Option<VersionId>, usize)> {
+    let (version, index) = page.split_once('.')?;
+    Some((Some(version.parse().ok()?), index.parse().ok()?))
+}
+
+pub(crate) fn bad_page() -> Problem {
+    Problem::new(Code::InvalidRequest, "page must be the nextPage of an earlier reply")
+}

@@ -1,0 +1,234 @@
+//! The three shapes in which content arrives: a whole file, a batch of framed chunks, and one chunk
+//! at a signed URL.
+
+use bytes::{Buf, Bytes, BytesMut};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use tidemark_protocol::{Chunk, Code, Hash, Problem, chunker, frame, limits, wire};
+use tidemark_storage::namespace::Precondition;
+use tidemark_storage::namespace::request::{Streamed, check_chunk};
+
+use super::intake::{Intake, LIGHT_BYTES};
+use super::{Access, Result, blocking_if, query};
+
+/// A whole file is cut into chunks this much at a time. Up to a chunk of it is carried over.
+const STRETCH_BYTES: usize = 3 * chunker::MAX_BYTES;
+
+/// Bytes from a caller. The stream must end in an error if they were cut off.
+pub(crate) struct Body {
+    pieces: BoxStream<'static, Result<Bytes>>,
+    /// Received, and not yet read.
+    pending: Bytes,
+    /// What the caller said was coming.
+    pub(crate) declared_bytes: Option<u64>,
+}
+
+impl Body {
+    pub(crate) fn new(
+        pieces: BoxStream<'static, Result<Bytes>>,
+        declared_bytes: Option<u64>,
+    ) -> Self {
+        Self { pieces, pending: Bytes::new(), declared_bytes }
+    }
+
+    /// Fewer than `length` bytes only at the end.
+    pub(crate) async fn read(&mut self, length: usize) -> Result<Bytes> {
+        if !self.is_at_end().await? && self.pending.len() >= length {
+            return Ok(self.pending.split_to(length));
+        }
+        let mut buffer = BytesMut::new();
+        self.fill(&mut buffer, length).await?;
+        Ok(buffer.freeze())
+    }
+
+    /// Appends until `buffer` holds `length` bytes, or the body ends.
+    async fn fill(&mut self, buffer: &mut BytesMut, length: usize) -> Result<()> {
+        // Growing by doubling would copy everything again. Untouched room costs nothing.
+        let expected = self
+            .declared_bytes
+            .map_or(0, |declared| declared.min(length.min(STRETCH_BYTES) as u64));
+        buffer.reserve((expected as usize).saturating_sub(buffer.len()));
+        while buffer.len() < length && !self.is_at_end().await? {
+            let wanted = self.pending.len().min(length - buffer.len());
+            buffer.extend_from_slice(&self.pending[..wanted]);
+            self.pending.advance(wanted);
+        }
+        Ok(())
+    }
+
+    async fn is_at_end(&mut self) -> Result<bool> {
+        while self.pending.is_empty() {
+            match self.pieces.next().await {
+                Some(piece) => self.pending = piece?,
+                None => return Ok(true),
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// What the sender says that a whole body hashes to.
+pub(crate) enum Checksum {
+    Blake3(Hash, Box<blake3::Hasher>),
+    Sha256(Vec<u8>, aws_lc_rs::digest::Context),
+}
+
+impl Checksum {
+    pub(crate) fn blake3(expected: Hash) -> Self {
+        Self::Blake3(expected, Box::default())
+    }
+
+    pub(crate) fn sha256(expected: Vec<u8>) -> Self {
+        Self::Sha256(expected, aws_lc_rs::digest::Context::new(&aws_lc_rs::digest::SHA256))
+    }
+
+    fn update(&mut self, bytes: &[u8]) {
+        match self {
+            Self::Blake3(_, hasher) => drop(hasher.update(bytes)),
+            Self::Sha256(_, context) => context.update(bytes),
+        }
+    }
+
+    fn verify(self) -> Result<()> {
+        let (name, expected, actual) = match self {
+            Self::Blake3(expected, hasher) => {
+                ("BLAKE3", expected.0.to_vec(), hasher.finalize().as_bytes().to_vec())
+            }
+            Self::Sha256(expected, context) => {
+                ("SHA-256", expected, context.finish().as_ref().to_vec())
+            }
+        };
+        if expected == actual {
+            return Ok(());
+        }
+        let detail =
+            format!("the body's {name} is {}, not {}", hex::encode(actual), hex::encode(expected));
+        Err(Problem::new(Code::ChecksumMismatch, detail))
+    }
+}
+
+pub(crate) struct PutFile {
+    /// Without its chunks.
+    pub(crate) put: wire::Put,
+    pub(crate) precondition: Precondition,
+    pub(crate) checksums: Vec<Checksum>,
+    pub(crate) device: Option<String>,
+    pub(crate) idempotency_key: Option<String>,
+}
+
+impl Access {
+    pub(crate) async fn put_file(&self, request: PutFile, mut body: Body) -> Result<wire::Outcome> {
+        let PutFile { mut put, precondition, mut checksums, device, idempotency_key } = request;
+        if body.declared_bytes
+            > Some(limits::MANIFEST_CHUNKS as u64 * u64::from(limits::CHUNK_BYTES))
+        {
+            return Err(Problem::new(Code::TooLarge, "a file has at most 2 TiB"));
+        }
+        let mut intake = Intake::new(self.scope.clone());
+        let mut carried = Bytes::new();
+        let mut at_end = false;
+        while !at_end {
+            let mut stretch = BytesMut::from(&carried[..]);
+            body.fill(&mut stretch, STRETCH_BYTES).await?;
+            at_end = stretch.len() < STRETCH_BYTES;
+            let chunks;
+            (chunks, carried, checksums) = blocking_if(stretch.len() > LIGHT_BYTES, move || {
+                cut(stretch.freeze(), at_end, checksums)
+            })
+            .await;
+            for chunk in chunks {
+                intake.push(chunk, None).await?;
+            }
+        }
+        checksums.into_iter().try_for_each(Checksum::verify)?;
+
+        let taken = intake.finish().await?;
+        let weight = taken.chunks.len();
+        put.chunks = Some(taken.chunks);
+        let streamed =
+            Streamed { put, precondition, placements: taken.unregistered, device, idempotency_key };
+        self.outcome(self.submit(weight, |asker| asker.put(streamed)).await?)
+    }
+
+    pub(crate) async fn put_batch(&self, mut body: Body) -> Result<wire::StoredChunks> {
+        let too_large = || {
+            let detail = format!(
+                "a batch has at most {} chunks and {} bytes of content",
+                limits::BATCH_CHUNKS,
+                limits::BATCH_BYTES
+            );
+            Problem::new(Code::TooLarge, detail)
+        };
+        let cut_off =
+            || Problem::new(Code::IncompleteBody, "the batch ends in the middle of a chunk");
+        if body.declared_bytes
+            > Some(limits::BATCH_BYTES + (limits::BATCH_CHUNKS * frame::HEADER_BYTES) as u64)
+        {
+            return Err(too_large());
+        }
+        let mut intake = Intake::new(self.scope.clone());
+        let (mut chunk_count, mut total_bytes) = (0, 0);
+        while !body.is_at_end().await? {
+            let header = body.read(frame::HEADER_BYTES).await?;
+            let chunk = frame::decode_header(header.as_array().ok_or_else(cut_off)?);
+            check_chunk(chunk)?;
+            (chunk_count, total_bytes) = (chunk_count + 1, total_bytes + u64::from(chunk.size));
+            if chunk_count > limits::BATCH_CHUNKS || total_bytes > limits::BATCH_BYTES {
+                return Err(too_large());
+            }
+            let content = body.read(chunk.size as usize).await?;
+            if content.len() < chunk.size as usize {
+                return Err(cut_off());
+            }
+            intake.push(content, Some(chunk.hash)).await?;
+        }
+        intake.finish().await?.register(&self.scope).await?;
+        Ok(wire::StoredChunks { chunk_count })
+    }
+
+    pub(crate) async fn put_chunk(&self, chunk: Chunk, mut body: Body) -> Result<()> {
+        if body.declared_bytes > Some(limits::CHUNK_BYTES.into()) {
+            return Err(Problem::new(
+                Code::TooLarge,
+                format!("a chunk has at most {} bytes", limits::CHUNK_BYTES),
+            ));
+        }
+        let content = body.read(chunk.size as usize).await?;
+        if content.len() < chunk.size as usize || !body.is_at_end().await? {
+            let detail = format!("this URL is for a chunk of exactly {} bytes", chunk.size);
+            return Err(Problem::new(Code::ChunkSizeMismatch, detail));
+        }
+        let mut intake = Intake::new(self.scope.clone());
+        intake.push(content, Some(chunk.hash)).await?;
+        intake.finish().await?.register(&self.scope).await.map(drop)
+    }
+
+    pub(crate) async fn missing_chunks(&self, hashes: Vec<Hash>) -> Result<wire::MissingChunks> {
+        check_batch(&hashes)?;
+        Ok(wire::MissingChunks { missing_chunks: self.ask(query::Missing { hashes }).await? })
+    }
+}
+
+pub(super) fn check_batch(hashes: &[Hash]) -> Result<()> {
+    if hashes.len() > limits::BATCH_CHUNKS {
+        return Err(Problem::new(
+            Code::TooLarge,
+            format!("a batch has at most {} chunks", limits::BATCH_CHUNKS),
+        ));
+    }
+    Ok(())
+}
+
+/// Gives the whole chunks of a stretch, and the rest of it.
+fn cut(
+    mut stretch: Bytes,
+    at_end: bool,
+    mut checksums: Vec<Checksum>,
+) -> (Vec<Bytes>, Bytes, Vec<Checksum>) {
+    let mut chunks = Vec::new();
+    while let Some(length) = chunker::cut(&stretch, at_end) {
+        checksums.iter_mut().for_each(|checksum| checksum.update(&stretch[..length]));
+        chunks.push(stretch.split_to(length));
+    }
+    (chunks, stretch, checksums)
+}
