@@ -18,6 +18,8 @@ mod remote;
 mod report;
 #[cfg(feature = "server")]
 mod serve;
+mod status;
+mod sync;
 mod tree;
 
 use std::process::{ExitCode, Termination};
@@ -49,6 +51,10 @@ enum Command {
     Serve(serve::Args),
     /// Check a token against a server, and save both for the other commands
     Login(login::Args),
+    /// Keep a folder in sync with the server
+    Sync(sync::Args),
+    /// Show what is pending, held back or in conflict in a synced folder
+    Status(status::Args),
     /// List a folder
     Ls(ls::Args),
     /// Upload files or folders
@@ -82,6 +88,8 @@ pub(crate) fn main() -> ExitCode {
         #[cfg(feature = "server")]
         Command::Serve(args) => args.run(),
         Command::Login(args) => as_client(args.run(out)),
+        Command::Sync(args) => as_client(args.run(out)),
+        Command::Status(args) => as_client(args.run(out)),
         Command::Ls(args) => as_client(args.run(out)),
         Command::Put(args) => as_client(args.run(out)),
         Command::Get(args) => as_client(args.run(out)),

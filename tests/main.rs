@@ -1,3 +1,4 @@
 //! Black-box tests: they run the real binary and see only what its users see.
 
 pub mod harness;
+mod sync;

@@ -163,7 +163,11 @@ impl Client {
         Ok(chunks)
     }
 
-    async fn long_manifest(&self, file: EntryId, version: VersionId) -> Result<Vec<Chunk>> {
+    pub(crate) async fn long_manifest(
+        &self,
+        file: EntryId,
+        version: VersionId,
+    ) -> Result<Vec<Chunk>> {
         let (mut chunks, mut page) = (Vec::new(), None);
         loop {
             let part = self.download_manifest(file, Some(version), page.as_deref()).await?;

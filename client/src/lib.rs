@@ -20,6 +20,7 @@ mod progress;
 mod request;
 mod retry;
 mod staging;
+pub mod sync;
 mod task;
 mod throttle;
 mod tls;

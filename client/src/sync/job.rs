@@ -1,0 +1,134 @@
+//! Work that waits on the network. A job carries all that it needs, and shares nothing with the
+//! engine, so what it reports may be out of date: the engine checks before it believes.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use tidemark_protocol::wire::{Commit, Committed};
+use tidemark_protocol::{Cursor, EntryId, Seq, Time, VersionId};
+
+use super::content::Manifest;
+use super::disk::Disk;
+use super::download::{self, Wanted};
+use super::feed::{Answer, Query};
+use super::server::Server;
+use super::trees::{NodeId, Staged};
+use super::upload::{self, Unread};
+
+/// Under the minute after which many proxies give up on a quiet connection.
+const LISTEN: Duration = Duration::from_secs(50);
+
+pub(super) trait Clock: Send + Sync {
+    fn now(&self) -> Time;
+
+    /// Since some fixed instant. Unlike `now`, it never falls.
+    fn elapsed(&self) -> Duration;
+}
+
+/// The world outside the engine.
+#[derive(Clone)]
+pub(super) struct Env {
+    pub disk: Arc<dyn Disk>,
+    pub clock: Arc<dyn Clock>,
+}
+
+#[derive(Debug)]
+pub(super) enum Job {
+    /// Waits for a change, and gives its seq.
+    Listen(Cursor),
+    Follow(Query),
+    Commit(Commit),
+    Transfer(Ticket, Batch),
+}
+
+#[derive(Debug)]
+pub(super) enum Batch {
+    Read { files: Vec<Unread>, send: bool },
+    List(Vec<(NodeId, EntryId, VersionId)>),
+    Download(Vec<Wanted>),
+}
+
+/// Names a transfer, and counts its bytes as they are done.
+#[derive(Clone, Debug)]
+pub(super) struct Ticket {
+    pub number: u64,
+    pub done_bytes: Arc<AtomicU64>,
+}
+
+impl Ticket {
+    pub(super) fn advance(&self, bytes: u32) {
+        self.done_bytes.fetch_add(bytes.into(), Ordering::Relaxed);
+    }
+}
+
+pub(super) enum Report {
+    Heard(crate::Result<Option<Seq>>),
+    Followed(crate::Result<Answer>),
+    Committed(crate::Result<Committed>),
+    /// A node of the batch that has no result was not reached.
+    Transferred(Ticket, Vec<(NodeId, Result<Done, Fault>)>),
+}
+
+pub(super) enum Done {
+    Read(Unread, Manifest),
+    Listed(Manifest),
+    Staged(Staged),
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Fault {
+    Disk(Arc<io::Error>),
+    Server(Arc<crate::Error>),
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Disk(error.into())
+    }
+}
+
+impl From<crate::Error> for Fault {
+    fn from(error: crate::Error) -> Self {
+        Self::Server(error.into())
+    }
+}
+
+impl Job {
+    pub(super) fn run(self, disk: &dyn Disk, server: &dyn Server) -> Report {
+        match self {
+            Self::Listen(cursor) => {
+                let page = server.changes(cursor, 1, LISTEN);
+                Report::Heard(page.map(|page| page.changes.first().map(|change| change.seq)))
+            }
+            Self::Follow(query) => Report::Followed(query.run(server)),
+            Self::Commit(commit) => Report::Committed(server.commit(commit)),
+            Self::Transfer(ticket, batch) => {
+                let results = match batch {
+                    Batch::Read { files, send } => {
+                        upload::run(disk, send.then_some(server), &ticket, files)
+                    }
+                    Batch::List(files) => list(server, files),
+                    Batch::Download(files) => download::run(disk, server, &ticket, &files),
+                };
+                Report::Transferred(ticket, results)
+            }
+        }
+    }
+}
+
+fn list(
+    server: &dyn Server,
+    files: Vec<(NodeId, EntryId, VersionId)>,
+) -> Vec<(NodeId, Result<Done, Fault>)> {
+    let mut results = Vec::new();
+    for (id, file, version) in files {
+        let chunks = server.manifest(file, version).map_err(Fault::from);
+        results.push((id, chunks.map(|chunks| Done::Listed(Manifest::new(&chunks)))));
+        if results.last().is_some_and(|(_, result)| result.is_err()) {
+            break;
+        }
+    }
+    results
+}

@@ -1,0 +1,69 @@
+//! Deletes. One covers only what its author had seen, and the topmost folder acts for all below it.
+
+use std::collections::BTreeSet;
+
+use super::{Change, Note, Planner, Step, change, note};
+use crate::sync::trees::{Node, NodeId, Side, Skip};
+
+impl Planner<'_> {
+    /// For a synced node that only `side` still has.
+    pub(super) fn remove(&self, id: NodeId, side: Side) -> Step {
+        let node = &self.trees[id];
+        if !self.mode.changes(side) || node.is_moved(side) {
+            return note(id, Note::KeepAll);
+        } else if node.is_unread() {
+            return self.read(id);
+        } else if node.is_edited(side) {
+            return note(id, Note::Keep);
+        } else if self.trees[self.trees.item(side, id).parent].is_deleted(side.other()) {
+            return Step::Rest;
+        }
+        let mut must_wait = false;
+        for below in self.trees.subtree_where(side, id, |node| is_doomed(node, side)) {
+            let node = &self.trees[below];
+            if side == Side::Local && node.skip.is_some() {
+                continue;
+            } else if self.is_leaving(below, side) || (side == Side::Local && node.is_unread()) {
+                must_wait = true;
+            } else if !is_doomed(node, side) || node.is_moved(side) || node.is_edited(side) {
+                return note(id, Note::Keep);
+            }
+        }
+        if must_wait {
+            Step::Wait
+        } else if side == Side::Local && self.removable(id).is_empty() {
+            Step::Rest
+        } else {
+            change(id, side, Change::Remove)
+        }
+    }
+
+    /// A move that is on hold must not keep a delete waiting for ever.
+    fn is_leaving(&self, id: NodeId, side: Side) -> bool {
+        self.follower(id) == Some(side) && self.skipped_at(id).is_none()
+    }
+
+    /// What a local remove takes, children first. It leaves what is skipped, other than litter,
+    /// with the folders that hold it and the ignore files that keep it from being uploaded.
+    pub(in crate::sync) fn removable(&self, id: NodeId) -> Vec<NodeId> {
+        let mut found = self.trees.subtree_where(Side::Local, id, |node| node.skip.is_none());
+        let mut kept = BTreeSet::new();
+        found.reverse();
+        for &id in &found {
+            let skip = self.trees[id].skip.as_ref();
+            if kept.contains(&id) || skip.is_some_and(|skip| *skip != Skip::Litter) {
+                kept.extend([id, self.trees.item(Side::Local, id).parent]);
+            }
+        }
+        found.retain(|&id| {
+            let item = self.trees.item(Side::Local, id);
+            let guards = self.rules.is_ignore_file(&item.name) && kept.contains(&item.parent);
+            !guards && !kept.contains(&id)
+        });
+        found
+    }
+}
+
+fn is_doomed(node: &Node, side: Side) -> bool {
+    node.is_deleted(side.other()) && node.skip.is_none()
+}

@@ -1,0 +1,97 @@
+//! One namespace on the server, as the engine's jobs see it. Every call blocks.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use tidemark_protocol::wire::{Changes, Commit, Committed, Snapshot, SnapshotPage};
+use tidemark_protocol::{Chunk, Code, Cursor, EntryId, NamespaceId, SnapshotId, VersionId};
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Client, Error, Result, Trouble};
+
+/// An upload that is under way. Calling it waits until the chunks are durable.
+pub(super) type Sending<'a> = Box<dyn FnOnce() -> Result<()> + 'a>;
+
+pub(super) trait Server: Send + Sync {
+    fn changes(&self, cursor: Cursor, limit: usize, wait: Duration) -> Result<Changes>;
+
+    fn snapshot(&self) -> Result<Snapshot>;
+
+    fn snapshot_page(&self, snapshot: SnapshotId, index: usize) -> Result<SnapshotPage>;
+
+    fn manifest(&self, file: EntryId, version: VersionId) -> Result<Vec<Chunk>>;
+
+    fn commit(&self, commit: Commit) -> Result<Committed>;
+
+    /// Starts to send those of the chunks that the server lacks.
+    fn upload(&self, chunks: Vec<(Chunk, Bytes)>) -> Sending<'_>;
+
+    /// The chunks' contents, verified and in order.
+    fn download(&self, chunks: Vec<Chunk>) -> Box<dyn Iterator<Item = Result<Bytes>> + '_>;
+}
+
+/// Whether an error is about the server as a whole, and so no reason to hold back one file.
+pub(super) fn is_outage(error: &Error) -> bool {
+    error.is_retryable() || error.code().is_none_or(|code| code == Code::Unauthorized)
+}
+
+/// The real server. It must be called off the runtime's workers.
+pub(super) struct Connection {
+    pub client: Client,
+    pub namespace: NamespaceId,
+    pub runtime: Handle,
+    /// Ends every call at once.
+    pub stop: CancellationToken,
+}
+
+impl Connection {
+    fn wait<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = self.runtime.block_on(self.stop.run_until_cancelled(call));
+        outcome.unwrap_or_else(|| Err(self.stopped()))
+    }
+
+    fn stopped(&self) -> Error {
+        let (url, detail) = (self.client.url().to_string(), "the sync was stopped".to_owned());
+        Error::Transport { url, trouble: Trouble::Cut, detail, retry_after: None }
+    }
+}
+
+impl Server for Connection {
+    fn changes(&self, cursor: Cursor, limit: usize, wait: Duration) -> Result<Changes> {
+        self.wait(self.client.changes(cursor, Some(limit), wait))
+    }
+
+    fn snapshot(&self) -> Result<Snapshot> {
+        self.wait(self.client.snapshot(self.namespace))
+    }
+
+    fn snapshot_page(&self, snapshot: SnapshotId, index: usize) -> Result<SnapshotPage> {
+        self.wait(self.client.snapshot_page(self.namespace, snapshot, index))
+    }
+
+    fn manifest(&self, file: EntryId, version: VersionId) -> Result<Vec<Chunk>> {
+        self.wait(self.client.long_manifest(file, version))
+    }
+
+    fn commit(&self, commit: Commit) -> Result<Committed> {
+        self.wait(self.client.commit(self.namespace, commit))
+    }
+
+    fn upload(&self, chunks: Vec<(Chunk, Bytes)>) -> Sending<'_> {
+        let (client, namespace) = (self.client.clone(), self.namespace);
+        let upload = async move { client.upload_missing(namespace, chunks).await.map(drop) };
+        let task = AbortOnDropHandle::new(self.runtime.spawn(upload));
+        Box::new(|| self.wait(async { task.await.unwrap_or_else(|_| Err(self.stopped())) }))
+    }
+
+    fn download(&self, chunks: Vec<Chunk>) -> Box<dyn Iterator<Item = Result<Bytes>> + '_> {
+        let mut stream = self.client.download_chunks(self.namespace, chunks);
+        Box::new(std::iter::from_fn(move || {
+            let next = self.wait(async { stream.next().await.transpose() });
+            Some(next.transpose()?.map(|(_, content)| content))
+        }))
+    }
+}

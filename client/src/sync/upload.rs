@@ -1,0 +1,144 @@
+//! Reads files once, hashing and sending as it goes. Only a stable read gives a manifest: the file
+//! had the stamp of the last scan both before and after.
+
+use std::collections::VecDeque;
+use std::io::{BufReader, Read, Seek};
+use std::mem;
+
+use bytes::Bytes;
+use tidemark_protocol::Chunk;
+
+use super::content::Manifest;
+use super::disk::{Changed, Disk, Stamp};
+use super::job::{Done, Fault, Ticket};
+use super::server::{Sending, Server};
+use super::trees::{NodeId, Side, Trees};
+use crate::{Chunks, verified_prefix};
+
+const BATCH_BYTES: usize = 8 << 20;
+
+/// While one batch is read, these are on the wire or on their way to the server's disk.
+const BATCHES_IN_FLIGHT: usize = 3;
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Unread {
+    pub id: NodeId,
+    path: String,
+    stamp: Stamp,
+    /// What the file may already be on the server, cut by someone else.
+    candidates: Vec<Manifest>,
+    /// The server may have lost the chunks of a candidate, so none is tried.
+    resend: bool,
+}
+
+impl Unread {
+    pub(super) fn of(trees: &Trees, id: NodeId, resend: bool) -> Self {
+        let node = &trees[id];
+        let known = [node.on(Side::Remote), node.synced.as_ref().map(|synced| &*synced.item)];
+        let known = known.into_iter().flatten().filter_map(|item| item.content.manifest());
+        let fits = |manifest: &&Manifest| {
+            manifest.size() == node.stamp.size && manifest.chunks().is_some()
+        };
+        let mut candidates: Vec<_> = known.filter(fits).cloned().collect();
+        candidates.dedup();
+        Self { id, path: trees.path(id), stamp: node.stamp, candidates, resend }
+    }
+
+    /// Whether a read that began from this still answers what the trees ask.
+    pub(super) fn is_current(&self, trees: &Trees) -> bool {
+        let now = Self::of(trees, self.id, self.resend);
+        let unlisted = |item: &super::trees::Item| {
+            item.content.is_unlisted() && item.content.size() == self.stamp.size
+        };
+        trees[self.id].is_unread()
+            && (now.stamp, now.candidates) == (self.stamp, self.candidates.clone())
+            && !trees[self.id].on(Side::Remote).is_some_and(unlisted)
+    }
+}
+
+pub(super) fn run(
+    disk: &dyn Disk,
+    server: Option<&dyn Server>,
+    ticket: &Ticket,
+    files: Vec<Unread>,
+) -> Vec<(NodeId, Result<Done, Fault>)> {
+    let mut outbox = Outbox { server, batch: Vec::new(), bytes: 0, sending: VecDeque::new() };
+    let mut results = Vec::new();
+    let mut sent = Ok(());
+    for file in files {
+        let manifest = read(disk, &file, &mut outbox, ticket);
+        if let Err(fault @ Fault::Server(_)) = &manifest {
+            sent = Err(fault.clone());
+        }
+        results.push((file.id, manifest.map(|manifest| Done::Read(file, manifest))));
+        if sent.is_err() {
+            break;
+        }
+    }
+    if let Err(fault) = sent.and_then(|()| outbox.drain(0)) {
+        results.iter_mut().for_each(|(_, result)| *result = Err(fault.clone()));
+    }
+    results
+}
+
+fn read(
+    disk: &dyn Disk,
+    unread: &Unread,
+    outbox: &mut Outbox,
+    ticket: &Ticket,
+) -> Result<Manifest, Fault> {
+    let mut file = disk.open(&unread.path)?;
+    Changed::unless(file.stat()?.stamp == unread.stamp)?;
+    let size = unread.stamp.size;
+    let mut manifest = None;
+    for candidate in unread.candidates.iter().filter(|_| !unread.resend) {
+        let chunks = candidate.chunks().unwrap_or_default();
+        if verified_prefix(BufReader::new(&mut file), chunks)? == chunks.len() {
+            manifest = Some(candidate.clone());
+            break;
+        }
+        file.rewind()?;
+    }
+    let manifest = match manifest {
+        Some(manifest) => manifest,
+        None => {
+            let mut chunks = Vec::new();
+            for next in Chunks::new((&mut file).take(size), size) {
+                let (chunk, content) = next?;
+                chunks.push(chunk);
+                outbox.push(chunk, content)?;
+                ticket.advance(chunk.size);
+            }
+            Manifest::new(&chunks)
+        }
+    };
+    Changed::unless(file.stat()?.stamp == unread.stamp && manifest.size() == size)?;
+    Ok(manifest)
+}
+
+/// Gathers chunks into batches, of one file or of many.
+struct Outbox<'a> {
+    server: Option<&'a dyn Server>,
+    batch: Vec<(Chunk, Bytes)>,
+    bytes: usize,
+    sending: VecDeque<Sending<'a>>,
+}
+
+impl Outbox<'_> {
+    fn push(&mut self, chunk: Chunk, content: Bytes) -> Result<(), Fault> {
+        self.bytes += content.len();
+        self.batch.push((chunk, content));
+        if self.bytes < BATCH_BYTES { Ok(()) } else { self.drain(BATCHES_IN_FLIGHT) }
+    }
+
+    /// Sends what has gathered, and waits until no more than `in_flight` batches are under way.
+    fn drain(&mut self, in_flight: usize) -> Result<(), Fault> {
+        let batch = mem::take(&mut self.batch);
+        self.bytes = 0;
+        if let Some(server) = self.server.filter(|_| !batch.is_empty()) {
+            self.sending.push_back(server.upload(batch));
+        }
+        let due = self.sending.len().saturating_sub(in_flight);
+        Ok(self.sending.drain(..due).try_for_each(|sending| sending())?)
+    }
+}

@@ -1,0 +1,172 @@
+//! `tidemark sync`
+
+mod flags;
+mod install;
+pub(super) mod known;
+pub(super) mod view;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tidemark_client::Client;
+use tidemark_client::sync::{self, Answer, Session, Settings, Until};
+use tidemark_protocol::wire::Namespace;
+use tokio_util::sync::CancellationToken;
+
+use self::flags::Flags;
+use self::view::View;
+use super::connection;
+use super::output::{Output, note};
+use super::remote::NamespaceArg;
+
+/// A sync that keeps running tries for ever, so it need not wait long to say that it is offline.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The folder; it is made if this is its first sync
+    dir: PathBuf,
+    /// Stop once in sync. Exits 0, or 3 if paths are held back, or 1 on failure
+    #[arg(long)]
+    once: bool,
+    /// List what a sync would do, and do none of it
+    #[arg(long, conflicts_with_all = ["install", "uninstall"])]
+    dry_run: bool,
+    /// Print each change as it is made
+    #[arg(long, short)]
+    verbose: bool,
+    /// Let a mass delete that is held go to the server, and merge a disk that was swapped
+    #[arg(long)]
+    confirm: bool,
+    /// Download again what vanished in a mass delete that is held
+    #[arg(long, conflicts_with = "confirm")]
+    restore: bool,
+    /// Start this sync now and at each login
+    #[arg(long, conflicts_with_all = ["once", "confirm", "restore"])]
+    install: bool,
+    /// Undo --install
+    #[arg(long, conflicts_with_all = ["install", "once"])]
+    uninstall: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Args {
+    pub(super) async fn run(self, out: Output) -> Result<ExitCode> {
+        if self.uninstall {
+            return install::uninstall(&self.dir, out);
+        }
+        let mut config = connection::config()?;
+        let until = self.until();
+        // A dry run makes nothing, so an empty folder stands in for one that is yet to be made.
+        let stand_in = (self.dry_run && !self.dir.exists()).then(tempfile::tempdir).transpose()?;
+        let root = known::open(stand_in.as_ref().map_or(&self.dir, |it| it.path()))?;
+        let answer = [(self.confirm, Answer::Confirm), (self.restore, Answer::Restore)];
+        let answer = answer.into_iter().find_map(|(given, answer)| given.then_some(answer));
+        if let Some(answer) = answer.filter(|_| !self.dry_run && root.is_running()) {
+            root.send(answer)?;
+            note("Passed on to the sync that is running; `tidemark status` shows how it goes.");
+            return Ok(ExitCode::SUCCESS);
+        }
+        let lock = (!self.dry_run || root.has_state()).then(|| root.lock()).transpose()?;
+        let saved = root.settings()?;
+        let settings = self.flags.over(saved.clone())?;
+        (config.upload_limit, config.download_limit) =
+            (settings.upload_limit, settings.download_limit);
+        if until == Until::Stopped {
+            config.patience = config.patience.min(PATIENCE);
+        }
+        let client = Client::new(config)?;
+        let namespace = connect(&client, &settings, until).await?;
+        if !self.dry_run {
+            known::remember(&root);
+            if settings != saved {
+                root.save_settings(&settings)?;
+            }
+        }
+        if self.install {
+            drop(lock);
+            return install::install(&root, out);
+        }
+        let (device, stop) = (device_name(&settings)?, stop_on_signal()?);
+        let session = Session { root, client, namespace, settings, device, until, answer, stop };
+        let mut view = View::new(out, until, self.verbose);
+        let runtime = tokio::runtime::Handle::current();
+        let (view, status) = tokio::task::spawn_blocking(move || {
+            let status = session.run(lock, &runtime, &mut view);
+            (view, status)
+        })
+        .await?;
+        view.finish(&status.map_err(with_advice)?)
+    }
+
+    fn until(&self) -> Until {
+        match (self.dry_run, self.once || self.install) {
+            (true, _) => Until::Rehearsed,
+            (false, true) => Until::Settled,
+            (false, false) => Until::Stopped,
+        }
+    }
+}
+
+/// A sync that starts at login may be up before the network is.
+async fn connect(client: &Client, settings: &Settings, until: Until) -> Result<Namespace> {
+    let wanted = NamespaceArg { namespace: settings.namespace.clone() };
+    let is_passing = |error: &anyhow::Error| {
+        error.downcast_ref().is_some_and(tidemark_client::Error::is_retryable)
+    };
+    let mut outcome = wanted.resolve(client).await;
+    if let Some(error) =
+        outcome.as_ref().err().filter(|it| until == Until::Stopped && is_passing(it))
+    {
+        note(format_args!("Offline, and waiting for the server: {error:#}"));
+        while outcome.as_ref().is_err_and(is_passing) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            outcome = wanted.resolve(client).await;
+        }
+    }
+    outcome
+}
+
+fn device_name(settings: &Settings) -> Result<String> {
+    let limit = tidemark_protocol::limits::LABEL_LENGTH;
+    let Some(name) = settings.device.as_deref().map(str::trim) else {
+        let host = hostname::get().context("this host has no name; pass --device NAME")?;
+        let host = host.to_string_lossy();
+        let name: String = host.chars().take_while(|&c| c != '.').take(limit).collect();
+        return Ok(if name.is_empty() { "device".to_owned() } else { name });
+    };
+    ensure!(
+        (1..=limit).contains(&name.chars().count()) && !name.contains(char::is_control),
+        "a device's name is 1 to {limit} printable characters; pass another with --device"
+    );
+    Ok(name.to_owned())
+}
+
+fn stop_on_signal() -> Result<CancellationToken> {
+    #[cfg(unix)]
+    let mut end = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+    #[cfg(windows)]
+    let mut end = tokio::signal::windows::ctrl_close()?;
+    let stop = CancellationToken::new();
+    let guard = stop.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! {
+            Ok(()) = tokio::signal::ctrl_c() => {}
+            _ = end.recv() => {}
+        }
+        drop(guard);
+    });
+    Ok(stop)
+}
+
+/// Advice goes by the SDK's own error.
+fn with_advice(error: sync::Error) -> anyhow::Error {
+    match error {
+        sync::Error::Server(shared) => Arc::try_unwrap(shared).map_or_else(Into::into, Into::into),
+        error => error.into(),
+    }
+}
