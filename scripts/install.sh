@@ -11,13 +11,28 @@ fail() {
   exit 1
 }
 
+# Runs a command as root.
+privileged() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# apt_update PACKAGE...
+apt_update() {
+  have apt-get || fail "Please install your system's equivalent of these Debian packages: $*"
+  privileged apt-get update -qq
+}
+
 # debian PACKAGE...
 debian() {
-  have apt-get || fail "Please install your system's equivalent of these Debian packages: $*"
-  local root=()
-  [ "$(id -u)" = 0 ] || root=(sudo)
-  "${root[@]}" apt-get update -qq
-  "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+  apt_update "$@"
+  privileged env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+}
+
+# debian_unpack PREFIX PACKAGE: only its files, so that it enables and starts no service.
+debian_unpack() {
+  apt_update "$2"
+  mkdir -p "$1"
+  (cd "$1" && apt-get download -qq "$2" && dpkg-deb -x ./*.deb . && rm ./*.deb)
 }
 
 # conda PREFIX PACKAGE...

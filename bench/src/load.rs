@@ -1,0 +1,67 @@
+//! The load generator that every system faces: a closed loop, in which each worker sends its next
+//! request when the last is answered. The first error ends the load.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::report::quantile;
+use crate::rig::Scale;
+
+/// How long after the end of a load its last answers may come.
+const DRAIN_LIMIT: Duration = Duration::from_secs(60);
+
+pub(crate) struct Measured {
+    pub(crate) per_second: f64,
+    pub(crate) median_seconds: f64,
+    pub(crate) p99_seconds: f64,
+}
+
+/// Warms up, then measures. The workers come back, so that their work can be checked.
+pub(crate) async fn measure<W: 'static>(
+    scale: &Scale,
+    workers: Vec<W>,
+    step: impl AsyncFn(&mut W) -> Result<()> + Copy + 'static,
+) -> Result<(Vec<W>, Measured)> {
+    let (workers, _) = run(scale.warm_up, workers, step).await?;
+    run(scale.load, workers, step).await
+}
+
+/// The clock runs until the last answer, so every request that was sent counts.
+async fn run<W: 'static>(
+    duration: Duration,
+    workers: Vec<W>,
+    step: impl AsyncFn(&mut W) -> Result<()> + Copy + 'static,
+) -> Result<(Vec<W>, Measured)> {
+    let started = Instant::now();
+    let mut tasks = JoinSet::new();
+    for mut worker in workers {
+        tasks.spawn_local(async move {
+            let mut latencies = Vec::new();
+            loop {
+                let sent = Instant::now();
+                step(&mut worker).await?;
+                latencies.push(sent.elapsed().as_secs_f64());
+                if started.elapsed() >= duration {
+                    return anyhow::Ok((worker, latencies));
+                }
+            }
+        });
+    }
+    let (mut workers, mut latencies) = (Vec::new(), Vec::new());
+    while let Some(task) =
+        timeout(duration + DRAIN_LIMIT, tasks.join_next()).await.context("a request hangs")?
+    {
+        let (worker, own) = task??;
+        workers.push(worker);
+        latencies.extend(own);
+    }
+    let measured = Measured {
+        per_second: latencies.len() as f64 / started.elapsed().as_secs_f64(),
+        median_seconds: quantile(&latencies, 0.5),
+        p99_seconds: quantile(&latencies, 0.99),
+    };
+    Ok((workers, measured))
+}

@@ -1,0 +1,158 @@
+//! Tidemark, started as the manual says and with no setting changed.
+
+mod commits;
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+use tidemark_protocol::wire::{Me, Namespace};
+
+pub(crate) use self::commits::Commits;
+use crate::http::Rest;
+use crate::process::{Process, free_addresses};
+use crate::rig::Trial;
+
+/// One node or several.
+pub(crate) struct Service {
+    pub(crate) processes: Vec<Process>,
+    pub(crate) addresses: Vec<SocketAddr>,
+    pub(crate) token: String,
+}
+
+impl Service {
+    pub(crate) async fn single(trial: &Trial<'_>) -> Result<Self> {
+        let address = free_addresses(1)?[0];
+        Self::behind(trial, address, address).await
+    }
+
+    /// One node, which clients reach at `public`.
+    pub(crate) async fn behind(
+        trial: &Trial<'_>,
+        listen: SocketAddr,
+        public: SocketAddr,
+    ) -> Result<Self> {
+        let mut service = Self::empty();
+        service.add_node(trial, listen, &[format!("--public-url=http://{public}")]).await?;
+        Ok(service)
+    }
+
+    /// Returns when each node votes in each shard.
+    async fn cluster(trial: &Trial<'_>, nodes: usize) -> Result<Self> {
+        let store = format!("--store=file://{}", trial.folder("store")?.display());
+        let mut service = Self::empty();
+        for &[listen, peer] in free_addresses(2 * nodes)?.as_chunks().0 {
+            let mut flags = vec![store.clone(), format!("--peer-listen={peer}")];
+            if !service.processes.is_empty() {
+                flags
+                    .push(format!("--join={}", service.ask(trial, &["cluster", "invite"])?.trim()));
+            }
+            service.add_node(trial, listen, &flags).await?;
+        }
+        let mut processes = std::mem::take(&mut service.processes);
+        processes[0].ready(async || service.status(trial)?.check_voters(nodes)).await?;
+        Ok(Self { processes, ..service })
+    }
+
+    fn empty() -> Self {
+        Self { processes: Vec::new(), addresses: Vec::new(), token: String::new() }
+    }
+
+    async fn add_node(
+        &mut self,
+        trial: &Trial<'_>,
+        listen: SocketAddr,
+        flags: &[String],
+    ) -> Result<()> {
+        let name = format!("node-{}", self.processes.len());
+        let mut command = trial.command(&trial.rig.tidemark);
+        command.args(["serve", "--data", &name, "--listen", &listen.to_string()]).args(flags);
+        let mut process = Process::start(trial, &name, &mut command)?;
+        let probe = async || {
+            Rest::open(listen, None).await?.bytes("/readyz").await?;
+            Ok(fs::read_to_string(trial.dir.join("node-0/admin.token"))?.trim().to_owned())
+        };
+        self.token = process.ready(probe).await?;
+        self.processes.push(process);
+        self.addresses.push(listen);
+        Ok(())
+    }
+
+    pub(crate) async fn connect(&self, node: usize) -> Result<Rest> {
+        Rest::open(self.addresses[node], Some(&self.token)).await
+    }
+
+    pub(crate) async fn home(&self) -> Result<Namespace> {
+        let mut rest = self.connect(0).await?;
+        let me: Me = rest.get("/v1/me").await?;
+        rest.get(&format!("/v1/namespaces/{}", me.home_namespace_id)).await
+    }
+
+    /// `tidemark sync` of the folder with the home namespace, through the address.
+    pub(crate) fn sync(&self, trial: &Trial, through: SocketAddr, folder: &Path) -> Command {
+        let mut command = self.client(trial, through);
+        command.arg("sync").arg(folder);
+        command
+    }
+
+    pub(crate) async fn sync_once(&self, trial: &Trial<'_>, folder: &Path) -> Result<()> {
+        let mut command = self.sync(trial, self.addresses[0], folder);
+        Process::start(trial, "sync", command.arg("--once"))?.finish().await
+    }
+
+    fn client(&self, trial: &Trial, address: SocketAddr) -> Command {
+        let mut command = trial.command(&trial.rig.tidemark);
+        command.env("TIDEMARK_URL", format!("http://{address}")).env("TIDEMARK_TOKEN", &self.token);
+        command
+    }
+
+    fn ask(&self, trial: &Trial, args: &[&str]) -> Result<String> {
+        let output = self.client(trial, self.addresses[0]).args(args).output()?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "`tidemark {}` failed: {complaint}", args.join(" "));
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    fn status(&self, trial: &Trial) -> Result<Status> {
+        Ok(serde_json::from_str(&self.ask(trial, &["cluster", "status", "--json"])?)?)
+    }
+
+    /// The node that leads the shard of the namespaces.
+    fn leader(&self, trial: &Trial) -> Result<usize> {
+        let Status { nodes, shards } = self.status(trial)?;
+        let shard = shards.last().context("the cluster has no shard")?;
+        let leader = nodes.iter().find(|node| node.id == shard.leader).context("no leader")?;
+        let at_url = |address: &SocketAddr| leader.url.contains(&address.to_string());
+        self.addresses.iter().position(at_url).context("the leader has an unknown URL")
+    }
+}
+
+#[derive(Deserialize)]
+struct Status {
+    nodes: Vec<Node>,
+    shards: Vec<Shard>,
+}
+
+#[derive(Deserialize)]
+struct Node {
+    id: Value,
+    url: String,
+}
+
+#[derive(Deserialize)]
+struct Shard {
+    leader: Value,
+    voters: Vec<Value>,
+}
+
+impl Status {
+    fn check_voters(&self, nodes: usize) -> Result<()> {
+        let is_whole = |shard: &Shard| shard.voters.len() == nodes && !shard.leader.is_null();
+        ensure!(self.shards.iter().all(is_whole), "a shard lacks a voter or a leader");
+        Ok(())
+    }
+}
