@@ -63,7 +63,7 @@ async fn serve(
     ));
 
     data.announce(&url)?;
-    tracing::info!(%url, node = %groups.host.node_id(), data = ?config.data, "ready");
+    tracing::info!(%url, node = %groups.host.node_id(), data = config.data.to_str(), "ready");
     greet(&url, data, tls.as_ref(), first_start);
 
     let failure = tokio::select! {

@@ -112,15 +112,16 @@ impl Params {
     }
 }
 
-/// The query string. A parameter with no value counts as absent.
+/// The query string. A parameter that is empty or `null` counts as absent.
 pub(super) struct Query<T>(pub(super) T);
 
 impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
     type Rejection = Refused;
 
     async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self> {
-        let has_value =
-            |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| !value.is_empty());
+        let has_value = |pair: &&str| {
+            pair.split_once('=').is_some_and(|(_, value)| !matches!(value, "" | "null"))
+        };
         let pairs: Vec<_> =
             parts.uri.query().unwrap_or_default().split('&').filter(has_value).collect();
         let query = pairs.join("&");
