@@ -19,6 +19,7 @@ mod report;
 #[cfg(feature = "server")]
 mod serve;
 mod status;
+mod store;
 mod sync;
 mod tree;
 

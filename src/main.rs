@@ -4,6 +4,7 @@
 mod api;
 #[cfg(feature = "server")]
 mod auth;
+mod aws;
 mod cli;
 #[cfg(feature = "server")]
 mod jobs;

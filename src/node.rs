@@ -7,6 +7,7 @@ pub(crate) mod groups;
 mod linger;
 mod listener;
 mod tls;
+mod whereabouts;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ pub(crate) use self::config::{Config, LogFormat, TlsMode};
 use self::data::DataDir;
 use self::groups::Groups;
 use self::tls::Tls;
+pub(crate) use self::whereabouts::Whereabouts;
 use crate::api::{self, Front};
 use crate::jobs;
 use crate::metrics::Metrics;

@@ -10,6 +10,7 @@ mod intake;
 pub(crate) mod query;
 mod sessions;
 mod snapshot;
+mod store_move;
 mod upload;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub(crate) use self::sessions::bad_page;
 pub(crate) use self::upload::{Body, Checksum, PutFile};
 use crate::auth::{Caller, Directory, Space};
 use crate::metrics::Metrics;
+use crate::node::Whereabouts;
 use crate::node::groups::Groups;
 
 pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
@@ -43,9 +45,10 @@ pub(crate) struct Policy {
     pub(crate) signed_url_ttl: Duration,
 }
 
-/// What all the nodes of a cluster share outside its logs.
+/// What a node needs that is not in its logs.
 pub(crate) struct Foundation {
     pub(crate) store: Store,
+    pub(crate) whereabouts: Whereabouts,
     pub(crate) master: Key,
     pub(crate) signing: Key,
 }
@@ -62,6 +65,7 @@ pub(crate) struct Service {
     intake_bytes: Arc<Semaphore>,
     /// A namespace always takes the same one, so that callers who ask together share a snapshot.
     snapshot_turns: [Mutex<()>; 8],
+    store_move: Mutex<Option<store_move::Running>>,
 }
 
 /// A caller's leave to work in one namespace.
@@ -91,6 +95,7 @@ impl Service {
             packer: Packer::new(foundation.store.clone()),
             intake_bytes: Arc::new(Semaphore::new(intake::NODE_BYTES)),
             snapshot_turns: Default::default(),
+            store_move: Mutex::default(),
             groups,
             policy,
             metrics,

@@ -6,6 +6,7 @@ mod feed;
 mod operating;
 mod sessions;
 mod store;
+mod store_move;
 mod tree;
 
 use reqwest::Method;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use tidemark_protocol::wire::{
-    Account, Accounts, Credential, GcReport, Me, Namespace, Namespaces, NewAccount, NewNamespace,
-    NewToken, Token, Tokens,
+    Account, Accounts, Credential, GcReport, Me, MoveStore, Namespace, Namespaces, NewAccount,
+    NewNamespace, NewToken, StoreMove, Token, Tokens,
 };
 use tidemark_protocol::{NamespaceId, TokenId};
 
@@ -60,6 +60,11 @@ impl Client {
     /// Runs one pass of collection, and returns when it is done.
     pub async fn gc(&self) -> Result<GcReport> {
         self.call(Request::post("/v1/admin/gc").waiting(GC_WAIT)).await
+    }
+
+    /// Starts a move of the server's content, or says how far it is. Call it until it is done.
+    pub async fn move_store(&self, request: &MoveStore) -> Result<StoreMove> {
+        self.call(Request::post("/v1/admin/store/move").json(request)).await
     }
 
     async fn all_pages<P: DeserializeOwned, T>(

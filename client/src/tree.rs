@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use tidemark_protocol::wire::{
-    Changes, Commit, Committed, Entry, History, Kind, Listing, Op, Outcome, Snapshot, SnapshotPage,
+    Changes, Commit, Committed, Entry, History, Kind, Listing, Op, Outcome, Ready, Snapshot,
+    SnapshotPage, Wait,
 };
 use tidemark_protocol::{Cursor, EntryId, NamespaceId, Path, Problem, SnapshotId, limits};
 
@@ -162,6 +163,19 @@ impl Client {
             .query("limit", limit)
             .query("wait", (seconds > 0).then_some(seconds));
         self.call(request.waiting(Duration::from_secs(seconds))).await
+    }
+
+    /// The namespaces for which [`Client::changes`] has something to say, be it an error. If there
+    /// are none, the server waits up to `wait` (in whole seconds) for one.
+    pub async fn wait_for_any(
+        &self,
+        cursors: Vec<Cursor>,
+        wait: Duration,
+    ) -> Result<Vec<NamespaceId>> {
+        let wait = wait.as_secs().min(limits::WAIT_SECONDS);
+        let request = Request::post("/v1/changes/wait").json(&Wait { cursors, wait });
+        let ready: Ready = self.call(request.waiting(Duration::from_secs(wait))).await?;
+        Ok(ready.namespace_ids)
     }
 
     pub async fn snapshot(&self, namespace: NamespaceId) -> Result<Snapshot> {

@@ -49,5 +49,8 @@ pub const DEFAULT_PAGE_ITEMS: usize = 1000;
 /// A larger `limit` is lowered to this.
 pub const PAGE_ITEMS: usize = 5000;
 
+/// Namespaces in one long poll.
+pub const WAIT_CURSORS: usize = 1000;
+
 /// A longer `wait` is lowered to this.
 pub const WAIT_SECONDS: u64 = 300;

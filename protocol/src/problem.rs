@@ -67,6 +67,7 @@ codes! {
     TooLarge = "too_large", 413, "The request is over a limit";
     RangeNotSatisfiable = "range_not_satisfiable", 416, "The range is outside the file";
     IdempotencyKeyReused = "idempotency_key_reused", 422, "The key was used for another request";
+    MoveFailed = "move_failed", 424, "The store could not be moved";
     ChunkDamaged = "chunk_damaged", 500, "Stored content failed its check";
     Internal = "internal", 500, "The server failed";
     StoreUnavailable = "store_unavailable", 503, "The object store failed; nothing was done";

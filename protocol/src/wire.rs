@@ -15,10 +15,12 @@ mod account;
 mod commit;
 mod entry;
 mod feed;
+mod store;
 mod transfer;
 
 pub use account::*;
 pub use commit::*;
 pub use entry::*;
 pub use feed::*;
+pub use store::*;
 pub use transfer::*;

@@ -19,6 +19,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(list_tokens, add_token))
         .routes(routes!(revoke_token))
         .routes(routes!(gc))
+        .routes(routes!(move_store))
 }
 
 /// Say who the caller is
@@ -104,4 +105,14 @@ async fn revoke_token(admin: Admin, params: Params) -> Result<StatusCode> {
 #[utoipa::path(post, path = "/v1/admin/gc", tag = "admin", responses((status = OK, body = wire::GcReport)))]
 async fn gc(Admin(service): Admin) -> Result<Json<wire::GcReport>> {
     Ok(Json(maintenance::pass(&service).await?))
+}
+
+/// Start a move of a lone node's store, or report on it
+#[utoipa::path(post, path = "/v1/admin/store/move", tag = "admin",
+    request_body = wire::MoveStore, responses((status = OK, body = wire::StoreMove)))]
+async fn move_store(
+    admin: Admin,
+    Json(request): Json<wire::MoveStore>,
+) -> Result<Json<wire::StoreMove>> {
+    Ok(Json(admin.move_store(request).await?))
 }

@@ -14,7 +14,11 @@ use super::front::BaseUrl;
 use super::{App, Refused, Result, Routes, reply};
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(changes)).routes(routes!(snapshot)).routes(routes!(snapshot_page))
+    Routes::new()
+        .routes(routes!(changes))
+        .routes(routes!(wait_for_any))
+        .routes(routes!(snapshot))
+        .routes(routes!(snapshot_page))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -55,6 +59,20 @@ async fn changes(
         }
         _ => problem,
     })?))
+}
+
+/// Wait for a change in any of many namespaces
+#[utoipa::path(post, path = "/v1/changes/wait", tag = "feed",
+    request_body = wire::Wait, responses((status = OK, body = wire::Ready)))]
+async fn wait_for_any(
+    State(app): State<App>,
+    Authenticated(caller): Authenticated,
+    Json(request): Json<wire::Wait>,
+) -> Result<Json<wire::Ready>> {
+    let wait = Duration::from_secs(request.wait.min(limits::WAIT_SECONDS));
+    Ok(Json(wire::Ready {
+        namespace_ids: app.service.wait_for_any(caller, request.cursors, wait).await?,
+    }))
 }
 
 fn wait(seconds: Option<f64>) -> Result<Duration> {

@@ -21,6 +21,9 @@ pub(super) enum Command {
     Token(TokenCommand),
     /// Run one pass of collection now, and wait for it
     Gc,
+    /// Change where content is kept
+    #[command(subcommand)]
+    Store(super::store::Command),
 }
 
 #[derive(clap::Subcommand)]
@@ -59,6 +62,7 @@ impl Command {
         match self {
             Self::User(command) => command.run(&client, out).await,
             Self::Token(command) => command.run(&client, out).await,
+            Self::Store(command) => command.run(&client, out).await,
             Self::Gc => gc(&client, out).await,
         }
     }

@@ -190,7 +190,7 @@ fn address(text: &str) -> Result<SocketAddr> {
 }
 
 /// The text is never quoted back, in case somebody put keys in it.
-fn store(text: &str) -> Result<Url> {
+pub(super) fn store(text: &str) -> Result<Url> {
     let url = Url::parse(text).context("expected file:///folder or s3://bucket/prefix")?;
     ensure!(
         url.username().is_empty() && url.password().is_none() && url.query().is_none(),

@@ -3,6 +3,7 @@
 //! ```text
 //! db/            RocksDB: the Raft logs and the state, with names in the clear
 //! store/         the object store, unless another is set
+//! store.json     where the store has been moved to, if it has
 //! master.key     unwraps every other key
 //! admin.token    the first token of the account "admin"
 //! tls.pem        the certificate and key that the server made, if it needed one
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+#[derive(Clone)]
 pub(crate) struct DataDir(PathBuf);
 
 impl DataDir {
@@ -28,6 +30,10 @@ impl DataDir {
 
     pub(super) fn default_store(&self) -> PathBuf {
         self.0.join("store")
+    }
+
+    pub(super) fn moved_store(&self) -> PathBuf {
+        self.0.join("store.json")
     }
 
     pub(super) fn master_key(&self) -> PathBuf {

@@ -8,21 +8,16 @@ use tidemark_protocol::wire::Role;
 use tidemark_storage::Paging;
 use tidemark_storage::content::{ClusterId, Key, Purpose, Store, StoreError, StoreOptions};
 use tidemark_storage::control::{Cluster, Command};
-use url::Url;
 
-use super::Config;
 use super::data::DataDir;
 use super::groups::Groups;
+use super::{Config, Whereabouts};
 use crate::auth::Secret;
 use crate::service::{Foundation, Service};
 
 pub(super) async fn resume(config: &Config, data: &DataDir, groups: &Groups) -> Result<Foundation> {
-    let default = || {
-        Url::from_file_path(data.default_store())
-            .map_err(|()| anyhow!("the data folder has no URL"))
-    };
-    let url = config.store.clone().map_or_else(default, Ok)?;
-    let options = StoreOptions { url, instance_credentials: config.instance_credentials };
+    let whereabouts = Whereabouts::new(config, data)?;
+    let options = whereabouts.current()?;
     let cluster = match groups.read_control(|control| control.cluster()).await? {
         Some(cluster) => cluster,
         None => found(data, groups, &options).await?,
@@ -42,7 +37,7 @@ pub(super) async fn resume(config: &Config, data: &DataDir, groups: &Groups) -> 
         Err(error) => tracing::warn!(%error, "starting without the store"),
         Ok(()) => {}
     }
-    Ok(Foundation { store, master, signing })
+    Ok(Foundation { store, whereabouts, master, signing })
 }
 
 async fn found(data: &DataDir, groups: &Groups, options: &StoreOptions) -> Result<Cluster> {

@@ -64,6 +64,11 @@ impl Groups {
         Ok(self.control.propose(&command).await.map_err(problem)??)
     }
 
+    /// Whether no other node belongs to the cluster.
+    pub(crate) async fn is_alone(&self) -> Result<bool> {
+        Ok(self.control.status().voters.len() == 1)
+    }
+
     pub(crate) fn shards(&self) -> Vec<GroupId> {
         self.shards.iter().map(|replica| replica.id).collect()
     }

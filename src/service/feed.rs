@@ -1,15 +1,21 @@
 //! The feed of changes, and waiting for it to grow.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::stream::FuturesUnordered;
+use futures::{StreamExt, TryStreamExt, stream};
 use prometheus::IntGauge;
-use tidemark_protocol::{Cursor, wire};
+use tidemark_protocol::{Code, Cursor, NamespaceId, Problem, limits, wire};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Access, Result, query};
+use super::{Access, Result, Service, query};
+use crate::auth::Caller;
+
+const PARALLEL_CHECKS: usize = 64;
 
 impl Access {
-    /// If there are no changes, waits up to `wait` for some. A stopping node answers at once.
+    /// If there are no changes, waits up to `wait` for some.
     pub(crate) async fn changes(
         &self,
         cursor: Option<Cursor>,
@@ -19,18 +25,80 @@ impl Access {
         let (service, deadline) = (&self.scope.service, Instant::now() + wait);
         let mut page = self.ask(query::Changes { cursor, limit }).await?;
         while page.changes.is_empty() && Instant::now() < deadline {
-            let _parked = Parked::new(&service.metrics.long_polls);
-            let moved = service.groups.wait_past(self.scope.space.record.shard, page.next_cursor);
-            let woken = timeout_at(deadline, service.stopping.run_until_cancelled(moved)).await;
-            // The token may have been revoked meanwhile.
-            let access = service
-                .access(service.directory.caller(self.caller.token).await?, self.scope.id())
-                .await?;
-            let Ok(Some(moved)) = woken else { break };
+            let woken = service.park(deadline, self.wait_past(page.next_cursor)).await;
+            let access =
+                service.access(service.still(&self.caller).await?, self.scope.id()).await?;
+            let Some(moved) = woken else { break };
             moved?;
             page = access.ask(query::Changes { cursor, limit }).await?;
         }
         Ok(page)
+    }
+
+    async fn wait_past(&self, cursor: Cursor) -> Result<()> {
+        self.scope.service.groups.wait_past(self.scope.space.record.shard, cursor).await
+    }
+}
+
+impl Service {
+    /// The namespaces that are not where their cursors are. If none, waits up to `wait` for one.
+    pub(crate) async fn wait_for_any(
+        self: &Arc<Self>,
+        mut caller: Arc<Caller>,
+        cursors: Vec<Cursor>,
+        wait: Duration,
+    ) -> Result<Vec<NamespaceId>> {
+        if cursors.len() > limits::WAIT_CURSORS {
+            return Err(Problem::new(
+                Code::TooLarge,
+                format!("one poll takes at most {} cursors", limits::WAIT_CURSORS),
+            ));
+        }
+        let deadline = Instant::now() + wait;
+        loop {
+            let checks =
+                stream::iter(cursors.clone()).map(|cursor| self.if_quiet(caller.clone(), cursor));
+            let checked: Vec<_> = checks.buffered(PARALLEL_CHECKS).try_collect().await?;
+            let ready = cursors.iter().zip(&checked).filter(|(_, quiet)| quiet.is_none());
+            let ready: Vec<_> = ready.map(|(cursor, _)| cursor.namespace).collect();
+            if !ready.is_empty() || Instant::now() >= deadline {
+                return Ok(ready);
+            }
+            let waits = checked
+                .iter()
+                .flatten()
+                .zip(&cursors)
+                .map(|(access, cursor)| access.wait_past(*cursor));
+            let mut waits = FuturesUnordered::from_iter(waits).chain(stream::pending());
+            let woken = self.park(deadline, waits.next()).await.flatten();
+            caller = self.still(&caller).await?;
+            let Some(moved) = woken else { return Ok(ready) };
+            moved?;
+        }
+    }
+
+    /// The caller's access, if there is nothing to tell them about the cursor's namespace.
+    async fn if_quiet(
+        self: &Arc<Self>,
+        caller: Arc<Caller>,
+        cursor: Cursor,
+    ) -> Result<Option<Access>> {
+        match self.access(caller, cursor.namespace).await {
+            Ok(access) => Ok((access.ask(query::Summary {}).await?.0 == cursor).then_some(access)),
+            Err(problem) if problem.code == Code::NotFound => Ok(None),
+            Err(problem) => Err(problem),
+        }
+    }
+
+    /// None at the deadline, or as soon as the node is stopping.
+    async fn park<T>(&self, deadline: Instant, until: impl Future<Output = T>) -> Option<T> {
+        let _parked = Parked::new(&self.metrics.long_polls);
+        timeout_at(deadline, self.stopping.run_until_cancelled(until)).await.ok().flatten()
+    }
+
+    /// A token may be revoked while its poll waits.
+    async fn still(&self, caller: &Caller) -> Result<Arc<Caller>> {
+        self.directory.caller(caller.token).await
     }
 }
 

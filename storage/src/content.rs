@@ -11,10 +11,14 @@
 
 mod fetch;
 mod packer;
+mod place;
+mod relocate;
 mod seal;
 mod store;
 
 pub use fetch::{FetchError, fetch};
 pub use packer::{Batch, PackId, Packer};
+pub use place::{ClusterId, StoreOptions};
+pub use relocate::{Move, MoveProgress};
 pub use seal::{Key, Purpose, SealError, WrappedKey};
-pub use store::{ClusterId, Object, Store, StoreError, StoreOptions};
+pub use store::{Object, Store, StoreError};

@@ -1,4 +1,7 @@
+use std::time::Duration;
+
 use serde_json::{Value, json};
+use tidemark_protocol::{Cursor, NamespaceId};
 
 use super::{Drive, column, text};
 use crate::harness::{Server, wait_until};
@@ -114,4 +117,30 @@ async fn a_server_restored_from_a_copy_tells_the_cursors_that_were_ahead() {
     assert_ne!(again["fileId"], lost["fileId"]);
     assert!(drive.changes(&ahead).await.problem(410, "cursor_diverged")["snapshotUrl"].is_string());
     drive.changes(&format!("cursor={kept}")).await.ok();
+}
+
+#[tokio::test]
+async fn one_poll_waits_on_many_namespaces() {
+    let drive = Drive::start().await;
+    let client = drive.server.client();
+    let mut cursors = Vec::new();
+    for n in 0..20 {
+        let made = drive.api.post("/v1/namespaces", json!({"name": n.to_string()})).await.ok();
+        cursors.push(text(&made["cursor"]).parse::<Cursor>().unwrap());
+    }
+    assert_eq!(client.wait_for_any(cursors.clone(), Duration::ZERO).await.unwrap(), []);
+
+    let changed = cursors[7].namespace;
+    let (ready, ()) = tokio::join!(client.wait_for_any(cursors.clone(), Duration::MAX), async {
+        drive.until_a_poll_is_parked().await;
+        drive.put("not waited for", "x").await.ok();
+        drive.api.put(&format!("/v1/namespaces/{changed}/content/f"), "x").await.ok();
+    });
+    assert_eq!(ready.unwrap(), [changed]);
+
+    cursors.push(Cursor::start(NamespaceId(1)));
+    assert_eq!(
+        client.wait_for_any(cursors, Duration::MAX).await.unwrap(),
+        [changed, NamespaceId(1)]
+    );
 }

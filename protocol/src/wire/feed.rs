@@ -1,5 +1,5 @@
 use super::Entry;
-use crate::{AccountId, Cursor, EntryId, Seq, SnapshotId, Time, VersionId};
+use crate::{AccountId, Cursor, EntryId, NamespaceId, Seq, SnapshotId, Time, VersionId};
 
 json! {
     #[derive(Copy)]
@@ -42,6 +42,21 @@ json! {
         pub changes: Vec<Change>,
         pub next_cursor: Cursor,
         pub has_more: bool,
+    }
+
+    /// `POST /v1/changes/wait`: one long poll for many namespaces.
+    pub struct Wait {
+        /// One for each namespace.
+        pub cursors: Vec<Cursor>,
+        /// Seconds.
+        #[serde(default)]
+        pub wait: u64,
+    }
+
+    pub struct Ready {
+        /// Those for which `GET /v1/changes` now has something to say: changes, a 410, or a 404.
+        /// Empty if the wait ran out.
+        pub namespace_ids: Vec<NamespaceId>,
     }
 
     /// `GET /v1/namespaces/{ns}/snapshot`: the whole tree as it is now.

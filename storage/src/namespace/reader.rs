@@ -109,13 +109,12 @@ impl<'a> Reader<'a> {
         let mut next_cursor = cursor.unwrap_or(Cursor::start(self.keys().0));
         self.head.check_continuable(self.state, next_cursor)?;
         let mut changes = Vec::new();
-        if next_cursor != self.cursor() {
-            let from = next_cursor.seq.next().0.to_be_bytes();
-            for logged in self.keys().events().scan(self.state, &from, limit)?.records {
-                let (event, cursor) = logged.open()?;
-                changes.push(event.into());
-                next_cursor = cursor;
-            }
+        // Seqs have no gaps, and a few point reads cost less than one seek.
+        while next_cursor.seq < self.cursor().seq && changes.len() < limit {
+            let event;
+            (event, next_cursor) =
+                self.keys().event(next_cursor.seq.next()).require(self.state)?.open()?;
+            changes.push(event.into());
         }
         Ok(wire::Changes { changes, next_cursor, has_more: next_cursor != self.cursor() })
     }

@@ -1,0 +1,164 @@
+//! One folder or bucket, and a cluster's objects in it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::{BackoffConfig, ObjectStore, ObjectStoreExt, RetryConfig};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::StoreError;
+
+/// Objects live under their cluster's id, so that clusters can share a bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClusterId(pub u64);
+
+impl fmt::Display for ClusterId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cluster_{:016x}", self.0)
+    }
+}
+
+/// It holds keys, so it has no `Debug`.
+#[derive(Clone)]
+pub struct StoreOptions {
+    /// `file:///folder` or `s3://bucket/prefix`.
+    pub url: Url,
+    /// The `AWS_` variables, by name.
+    pub aws: BTreeMap<String, String>,
+    /// With no keys in `aws`, ask the cloud's metadata service for some.
+    pub instance_credentials: bool,
+}
+
+/// Its presence shows that a place is the cluster's store.
+pub(super) const MARKER: &str = "marker";
+
+/// A name is an object's path below the cluster's id.
+pub(super) struct Place {
+    objects: Arc<dyn ObjectStore>,
+    root: Path,
+    pub(super) cluster: ClusterId,
+    pub(super) url: Url,
+}
+
+impl Place {
+    /// Touches nothing yet.
+    pub(super) fn open(options: &StoreOptions, cluster: ClusterId) -> Result<Self, StoreError> {
+        let url = options.url.clone();
+        let objects: Arc<dyn ObjectStore> = match url.scheme() {
+            "file" if url.host().is_none() => Arc::new(LocalFileSystem::new().with_fsync(true)),
+            "s3" => Arc::new(s3(options)?),
+            _ => {
+                return Err(StoreError::Setting(format!(
+                    "a store is file:///folder or s3://bucket/prefix, not {url}"
+                )));
+            }
+        };
+        let prefix = Path::from_url_path(url.path())
+            .map_err(|error| StoreError::Setting(error.to_string()))?;
+        Ok(Self { objects, root: prefix.join(cluster.to_string()), cluster, url })
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        self.url.scheme() == "file"
+    }
+
+    fn path(&self, name: &str) -> Path {
+        name.split('/').fold(self.root.clone(), Path::join)
+    }
+
+    pub(super) async fn claim(&self) -> Result<(), StoreError> {
+        self.put(MARKER, vec![Bytes::from_static(b"tidemark store 1\n")]).await
+    }
+
+    pub(super) async fn check(&self) -> Result<(), StoreError> {
+        self.size(MARKER).await?.map(drop).ok_or(StoreError::Absent)
+    }
+
+    /// None if there is no such object.
+    pub(super) async fn size(&self, name: &str) -> Result<Option<u64>, StoreError> {
+        match self.objects.head(&self.path(name)).await {
+            Ok(meta) => Ok(Some(meta.size)),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub(super) async fn put(&self, name: &str, parts: Vec<Bytes>) -> Result<(), StoreError> {
+        self.objects.put(&self.path(name), parts.into_iter().collect()).await?;
+        Ok(())
+    }
+
+    /// None if there is no such object.
+    pub(super) async fn get(&self, name: &str) -> Result<Option<Bytes>, StoreError> {
+        match async { self.objects.get(&self.path(name)).await?.bytes().await }.await {
+            Ok(bytes) => Ok(Some(bytes)),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// None if the object is missing or too short.
+    pub(super) async fn get_range(
+        &self,
+        name: &str,
+        range: Range<u64>,
+    ) -> Result<Option<Bytes>, StoreError> {
+        match self.objects.get_ranges(&self.path(name), std::slice::from_ref(&range)).await {
+            Ok(mut parts) => {
+                Ok(parts.pop().filter(|bytes| bytes.len() as u64 == range.end - range.start))
+            }
+            Err(error) => match self.size(name).await {
+                Ok(size) if size < Some(range.end) => Ok(None),
+                _ => Err(error.into()),
+            },
+        }
+    }
+
+    pub(super) async fn delete(&self, name: &str) -> Result<(), StoreError> {
+        match self.objects.delete(&self.path(name)).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Each object's name and size, in no order.
+    pub(super) fn list(&self) -> impl Stream<Item = Result<(String, u64), StoreError>> + use<> {
+        let prefix_bytes = self.root.as_ref().len() + 1;
+        self.objects.list(Some(&self.root)).map(move |meta| {
+            let meta = meta?;
+            Ok((meta.location.as_ref()[prefix_bytes..].to_owned(), meta.size))
+        })
+    }
+}
+
+fn s3(options: &StoreOptions) -> Result<impl ObjectStore + use<>, StoreError> {
+    let settings = options
+        .aws
+        .iter()
+        .filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value)));
+    let builder = settings
+        .fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
+    if builder.get_config_value(&AmazonS3ConfigKey::AccessKeyId).is_none()
+        && !options.instance_credentials
+    {
+        let detail = "an S3 store needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
+            or else the setting instance_credentials = true";
+        return Err(StoreError::Setting(detail.into()));
+    }
+    // Clients retry too, and are better served by a prompt 503 than by minutes of silence.
+    let backoff =
+        BackoffConfig { init_backoff: Duration::from_millis(50), ..BackoffConfig::default() };
+    let retry = RetryConfig { backoff, max_retries: 3, retry_timeout: Duration::from_secs(10) };
+    // Only an endpoint that the operator spelled http:// is plain, and all that it sees is sealed.
+    let builder = builder.with_allow_http(true).with_retry(retry);
+    Ok(builder.with_bucket_name(options.url.host_str().unwrap_or_default()).build()?)
+}
