@@ -18,6 +18,9 @@ pub enum Fault {
     Codec(#[from] codec::Error),
     #[error("stored state is inconsistent: {0}")]
     Inconsistent(String),
+    /// Only from [`View::at_hand`](crate::View::at_hand), and no fault of the state.
+    #[error("the read would have to wait")]
+    NotAtHand,
 }
 
 /// Openraft takes a fault as an I/O error, and stops the group.

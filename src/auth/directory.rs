@@ -49,7 +49,7 @@ impl Directory {
 
     /// The holder of a token that has not been revoked.
     pub(crate) async fn caller(&self, id: TokenId) -> Result<Arc<Caller>, Problem> {
-        let load = async {
+        let load = || async move {
             let read = self.groups.read_control(move |control| {
                 let Some(token) = control.token(id)? else { return Ok(None) };
                 let account = control.account(token.account)?;
@@ -66,7 +66,7 @@ impl Directory {
     }
 
     pub(crate) async fn space(&self, id: NamespaceId) -> Result<Arc<Space>, Problem> {
-        let load = async {
+        let load = || async move {
             let record = self.groups.read_control(move |control| control.namespace(id)).await?;
             let record = record.ok_or_else(|| Space::not_found(id))?;
             let key = self.master.unwrap(Purpose::NamespaceKey(id), &record.key);
@@ -98,11 +98,12 @@ impl<K: std::hash::Hash + Eq, V> Cache<K, V> {
         Self(RwLock::default())
     }
 
-    async fn get(
+    /// The load is boxed, so that the future of a hit, which every request carries, stays small.
+    async fn get<F: Future<Output = Result<V, Problem>>>(
         &self,
         revision: u64,
         key: K,
-        load: impl Future<Output = Result<V, Problem>>,
+        load: impl FnOnce() -> F,
     ) -> Result<Arc<V>, Problem> {
         if let (cached, values) = &*self.0.read()
             && *cached >= revision
@@ -110,7 +111,7 @@ impl<K: std::hash::Hash + Eq, V> Cache<K, V> {
         {
             return Ok(value.clone());
         }
-        let value = Arc::new(load.await?);
+        let value = Arc::new(Box::pin(load()).await?);
         let (cached, values) = &mut *self.0.write();
         if *cached < revision || values.len() >= CACHED {
             (*cached, *values) = (revision.max(*cached), HashMap::new());

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use tidemark_protocol::{Code, Cursor, NamespaceId, Problem};
 use tidemark_raft::{Fault, Group, GroupId, Host, View};
 use tidemark_storage::control::{self, Control, Revision};
-use tidemark_storage::namespace::Reader;
+use tidemark_storage::namespace::Done;
 use tidemark_storage::shard::{self, Shard, Watchers};
 
 use crate::service::blocking;
-use crate::service::query::Query;
+use crate::service::query::{self, Query};
 
 const CONTROL: GroupId = GroupId(0);
 const FIRST_SHARD: GroupId = GroupId(1);
@@ -81,7 +81,7 @@ impl Groups {
         &self,
         shard: GroupId,
         command: shard::Command,
-    ) -> Result<tidemark_storage::namespace::Done> {
+    ) -> Result<Done> {
         Ok(self.replica(shard)?.group.propose(&command).await.map_err(problem)??)
     }
 
@@ -98,18 +98,14 @@ impl Groups {
         query: Q,
     ) -> Result<Q::Answer> {
         let view = self.view(shard).await?;
-        Ok(blocking(move || query.run(&Reader::open(&view, namespace)?)).await?)
+        Ok(query::answer(view, namespace, query).await?)
     }
 
     /// Resolves once the namespace has moved past the cursor, or sooner.
     pub(crate) async fn wait_past(&self, shard: GroupId, cursor: Cursor) -> Result<()> {
         let replica = self.replica(shard)?;
         let changed = replica.watchers.changed(cursor.namespace);
-        let view = replica.group.view();
-        if blocking(move || Reader::open(&view, cursor.namespace).map(|reader| reader.cursor()))
-            .await?
-            == cursor
-        {
+        if query::answer(replica.group.view(), cursor.namespace, query::Latest {}).await? == cursor {
             changed.await;
         }
         Ok(())

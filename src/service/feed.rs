@@ -84,7 +84,7 @@ impl Service {
         cursor: Cursor,
     ) -> Result<Option<Access>> {
         match self.access(caller, cursor.namespace).await {
-            Ok(access) => Ok((access.ask(query::Summary {}).await?.0 == cursor).then_some(access)),
+            Ok(access) => Ok((access.ask(query::Latest {}).await? == cursor).then_some(access)),
             Err(problem) if problem.code == Code::NotFound => Ok(None),
             Err(problem) => Err(problem),
         }

@@ -6,24 +6,35 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::{
-    AccountId, Chunk, Cursor, EntryId, Hash, Seq, SessionId, VersionId, limits, wire,
+    AccountId, Chunk, Cursor, EntryId, Hash, NamespaceId, Seq, SessionId, VersionId, limits, wire,
 };
+use tidemark_raft::{Fault, View, kv};
 use tidemark_storage::namespace::{
     Committed, Manifest, Placement, Reader, Segment, Snapshot, Target, Version,
 };
 use tidemark_storage::{Error, Paging};
 
-pub(crate) trait Query: Send + 'static {
+pub(crate) trait Query: Clone + Send + 'static {
     type Answer: Send + 'static;
 
     fn run(self, reader: &Reader) -> Result<Self::Answer, Error>;
+}
+
+/// Answers on this thread if that takes only a few cached reads, and otherwise on another.
+pub(crate) async fn answer<Q: Query>(view: View, namespace: NamespaceId, query: Q) -> Result<Q::Answer, Error> {
+    let run = move |state: &dyn kv::Scan, query: Q| query.run(&Reader::open(state, namespace)?);
+    let quick = run(&view.at_hand(), query.clone());
+    match quick {
+        Err(Error::Fault(Fault::NotAtHand)) => super::blocking(move || run(&view, query)).await,
+        answer => answer,
+    }
 }
 
 /// Each item declares a struct with the given fields, and how it is answered.
 macro_rules! queries {
     ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* } -> $answer:ty = |$reader:ident| $body:expr;)*) => {$(
         $(#[$doc])*
-        #[derive(Serialize, Deserialize)]
+        #[derive(Clone, Serialize, Deserialize)]
         pub(crate) struct $name { $(pub(crate) $field: $type),* }
 
         impl Query for $name {
@@ -38,6 +49,8 @@ macro_rules! queries {
 }
 
 queries! {
+    Latest {} -> Cursor = |reader| Ok(reader.cursor());
+
     /// The latest cursor, and the total size.
     Summary {} -> (Cursor, u64) = |reader| Ok((reader.cursor(), reader.size()?));
 

@@ -21,7 +21,7 @@ impl Access {
     /// Holds every change that was acknowledged before the call.
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
         let scope = &self.scope;
-        let (wanted, _) = scope.ask(query::Summary {}).await?;
+        let wanted = scope.ask(query::Latest {}).await?;
         let turns = &scope.service.snapshot_turns;
         let _turn = turns[scope.id().0 as usize % turns.len()].lock().await;
         let snapshot = match scope.ask(query::Snapshots {}).await?.pop() {

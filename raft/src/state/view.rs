@@ -1,9 +1,10 @@
 //! Reads of a group's state as it was at one moment.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::{fmt, iter, mem};
 
-use rocksdb::{ReadOptions, Snapshot};
+use rocksdb::{ErrorKind, ReadOptions, ReadTier, Snapshot};
 
 use super::space::Keys;
 use crate::Fault;
@@ -37,6 +38,16 @@ impl View {
         let mut options = ReadOptions::default();
         options.set_snapshot(&snapshot);
         Self(Arc::new(Frozen { options, snapshot, db, keys }))
+    }
+
+    /// The same state, for a thread that must not wait. A read fails with [`Fault::NotAtHand`] if it
+    /// needs the disk, is a scan, or comes after some dozens of others. Most requests need only a few
+    /// cached keys, and a hop to another thread would cost more than they do.
+    pub fn at_hand(&self) -> impl Scan + '_ {
+        let mut options = ReadOptions::default();
+        options.set_snapshot(&self.0.snapshot);
+        options.set_read_tier(ReadTier::BlockCache);
+        AtHand { view: &self.0, options, allowance: Cell::new(AtHand::ALLOWANCE_BYTES) }
     }
 
     pub(super) fn is_empty(&self) -> Result<bool, Fault> {
@@ -94,6 +105,36 @@ impl Read for View {
 impl Scan for View {
     fn scan(&self, prefix: &[u8], from: &[u8], limit: usize) -> Result<Vec<Pair>, Fault> {
         self.collect(prefix, from, limit, usize::MAX)
+    }
+}
+
+struct AtHand<'a> {
+    view: &'a Frozen,
+    options: ReadOptions,
+    allowance: Cell<usize>,
+}
+
+impl AtHand<'_> {
+    const ALLOWANCE_BYTES: usize = 64 << 10;
+    /// What a read is charged on top of its value.
+    const READ_BYTES: usize = 1 << 10;
+}
+
+impl Read for AtHand<'_> {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
+        let value = match self.view.keys.get(&self.view.db, key, &self.options) {
+            Err(Fault::Database(error)) if error.kind() == ErrorKind::Incomplete => Err(Fault::NotAtHand),
+            other => other,
+        }?;
+        let cost = Self::READ_BYTES + value.as_ref().map_or(0, Vec::len);
+        self.allowance.set(self.allowance.get().checked_sub(cost).ok_or(Fault::NotAtHand)?);
+        Ok(value)
+    }
+}
+
+impl Scan for AtHand<'_> {
+    fn scan(&self, _: &[u8], _: &[u8], _: usize) -> Result<Vec<Pair>, Fault> {
+        Err(Fault::NotAtHand)
     }
 }
 
