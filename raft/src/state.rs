@@ -7,6 +7,7 @@
 //! overwritten after it, in all groups.
 
 mod apply;
+mod recent;
 mod space;
 mod view;
 

@@ -77,11 +77,7 @@ impl Groups {
         FIRST_SHARD
     }
 
-    pub(crate) async fn propose(
-        &self,
-        shard: GroupId,
-        command: shard::Command,
-    ) -> Result<Done> {
+    pub(crate) async fn propose(&self, shard: GroupId, command: shard::Command) -> Result<Done> {
         Ok(self.replica(shard)?.group.propose(&command).await.map_err(problem)??)
     }
 
@@ -105,7 +101,8 @@ impl Groups {
     pub(crate) async fn wait_past(&self, shard: GroupId, cursor: Cursor) -> Result<()> {
         let replica = self.replica(shard)?;
         let changed = replica.watchers.changed(cursor.namespace);
-        if query::answer(replica.group.view(), cursor.namespace, query::Latest {}).await? == cursor {
+        if query::answer(replica.group.view(), cursor.namespace, query::Latest {}).await? == cursor
+        {
             changed.await;
         }
         Ok(())

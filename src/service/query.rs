@@ -21,7 +21,11 @@ pub(crate) trait Query: Clone + Send + 'static {
 }
 
 /// Answers on this thread if that takes only a few cached reads, and otherwise on another.
-pub(crate) async fn answer<Q: Query>(view: View, namespace: NamespaceId, query: Q) -> Result<Q::Answer, Error> {
+pub(crate) async fn answer<Q: Query>(
+    view: View,
+    namespace: NamespaceId,
+    query: Q,
+) -> Result<Q::Answer, Error> {
     let run = move |state: &dyn kv::Scan, query: Q| query.run(&Reader::open(state, namespace)?);
     let quick = run(&view.at_hand(), query.clone());
     match quick {

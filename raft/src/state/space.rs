@@ -9,11 +9,12 @@
 
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use rocksdb::{ReadOptions, WriteBatch};
 use serde::{Deserialize, Serialize};
 
 use super::View;
+use super::recent::Recent;
 use crate::db::{self, Db};
 use crate::kv::{Changes, Pair, Read};
 use crate::record::Record;
@@ -46,6 +47,8 @@ pub(crate) struct Space {
     group: GroupId,
     /// Held while a view is taken, so that the slot is not cleared first.
     slot: RwLock<Slot>,
+    /// Only the apply thread takes it.
+    recent: Mutex<Recent>,
 }
 
 /// The latest state, for the thread that writes it.
@@ -53,6 +56,7 @@ pub(super) struct Latest<'a> {
     db: &'a Db,
     keys: Keys,
     options: ReadOptions,
+    recent: &'a Mutex<Recent>,
 }
 
 impl Slot {
@@ -97,7 +101,7 @@ impl Space {
     pub(super) fn open(db: Arc<Db>, group: GroupId) -> Result<(Self, Applied), Fault> {
         let applied: Applied =
             db.load(db.state(), &db::prefix(group, APPLIED))?.unwrap_or_default();
-        let space = Self { db, group, slot: RwLock::new(applied.slot) };
+        let space = Self { db, group, slot: RwLock::new(applied.slot), recent: Mutex::default() };
         space.clear(applied.slot.other())?;
         Ok((space, applied))
     }
@@ -108,7 +112,12 @@ impl Space {
     }
 
     pub(super) fn latest(&self) -> Latest<'_> {
-        Latest { db: &self.db, keys: self.keys(*self.slot.read()), options: ReadOptions::default() }
+        Latest {
+            db: &self.db,
+            keys: self.keys(*self.slot.read()),
+            options: ReadOptions::default(),
+            recent: &self.recent,
+        }
     }
 
     /// Writes the effects of some entries and the new position, as one, without an fsync.
@@ -123,13 +132,16 @@ impl Space {
         };
         let mut batch =
             WriteBatch::with_capacity_bytes(256 + sorted.iter().map(size).sum::<usize>());
+        let mut recent = self.recent.lock();
         for (key, value) in sorted {
-            match value {
+            match &value {
                 Some(value) => batch.put_cf(family, keys.full(&key), value),
                 None => batch.delete_cf(family, keys.full(&key)),
             }
+            recent.update(&key, value);
         }
         for prefix in changes.retired {
+            *recent = Recent::default();
             batch.delete_range_cf(family, keys.full(&prefix), keys.end(&prefix));
         }
         self.put_applied(&mut batch, applied)?;
@@ -159,6 +171,7 @@ impl Space {
         self.put_applied(&mut batch, applied)?;
         self.db.write_durably(batch)?;
         *self.slot.write() = applied.slot;
+        *self.recent.lock() = Recent::default();
         self.clear(applied.slot.other())
     }
 
@@ -183,6 +196,14 @@ impl Space {
 
 impl Read for Latest<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
-        self.keys.get(self.db, key, &self.options)
+        let mut recent = self.recent.lock();
+        if let Some(value) = recent.get(key) {
+            return Ok(Some(value));
+        }
+        let value = self.keys.get(self.db, key, &self.options)?;
+        if let Some(value) = &value {
+            recent.insert(key.to_vec(), value.clone());
+        }
+        Ok(value)
     }
 }

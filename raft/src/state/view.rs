@@ -123,7 +123,9 @@ impl AtHand<'_> {
 impl Read for AtHand<'_> {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
         let value = match self.view.keys.get(&self.view.db, key, &self.options) {
-            Err(Fault::Database(error)) if error.kind() == ErrorKind::Incomplete => Err(Fault::NotAtHand),
+            Err(Fault::Database(error)) if error.kind() == ErrorKind::Incomplete => {
+                Err(Fault::NotAtHand)
+            }
             other => other,
         }?;
         let cost = Self::READ_BYTES + value.as_ref().map_or(0, Vec::len);

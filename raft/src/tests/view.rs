@@ -122,3 +122,19 @@ async fn a_view_does_not_move() {
     assert_eq!(view.get(b"key").unwrap().unwrap(), b"old");
     assert_eq!(everything(&view).len(), 1);
 }
+
+#[tokio::test]
+async fn what_is_not_at_hand_is_never_taken_for_absent() {
+    let (_dir, node) = Node::fresh().await;
+    node.run(put(b"key", b"value")).await;
+    let db = &node.host.shared.db;
+    db.rocks.flush_cf(db.state()).unwrap();
+    let view = node.read().await;
+    assert!(matches!(view.at_hand().get(b"key"), Err(Fault::NotAtHand)), "it is on disk");
+
+    view.get(b"key").unwrap();
+    let at_hand = view.at_hand();
+    assert_eq!(at_hand.get(b"key").unwrap().unwrap(), b"value");
+    assert!((0..100).any(|_| matches!(at_hand.get(b"key"), Err(Fault::NotAtHand))));
+    assert!(matches!(view.at_hand().scan(b"", b"", 1), Err(Fault::NotAtHand)));
+}
