@@ -5,76 +5,23 @@
 
 mod api;
 mod device;
-mod garage;
-mod process;
 mod proxy;
 mod server;
 
-use std::net::{Ipv4Addr, SocketAddr};
-use std::time::{Duration, Instant};
+use std::process::{Command, Stdio};
 
-use tokio::net::TcpSocket;
+pub use tidemark_testbed::*;
 
 pub use self::api::{Api, Reply};
 pub use self::device::Device;
-pub use self::garage::Garage;
-pub use self::process::{Exit, Process};
 pub use self::proxy::{Exchange, Fault, Proxy, Trap};
 pub use self::server::{Server, ServerBuilder};
 
 pub const MIB: usize = 1 << 20;
 
-/// Only a hang should reach this, even on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(120);
-
-/// Polls until `probe` gives a value.
-pub async fn wait_for<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
-    wait_within(PATIENCE, what, probe).await
-}
-
-pub async fn wait_until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
-    wait_for(what, async || holds().await.then_some(())).await;
-}
-
-async fn wait_within<T>(
-    patience: Duration,
-    what: &str,
-    mut probe: impl AsyncFnMut() -> Option<T>,
-) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(value) = probe().await {
-            return value;
-        }
-        assert!(start.elapsed() < patience, "gave up waiting for {what}");
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
-}
-
-/// Bytes that neither compress nor repeat, and are the same for the same seed.
-pub fn noise(seed: u64, length: usize) -> Vec<u8> {
-    let mut bytes = vec![0; length];
-    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bytes);
-    bytes
-}
-
-/// A loopback port that the system gives to no one else. It refuses connections until a server
-/// that is told its number listens there.
-pub struct Port(TcpSocket);
-
-impl Port {
-    pub fn any() -> Self {
-        Self::keep((Ipv4Addr::LOCALHOST, 0).into())
-    }
-
-    fn keep(address: SocketAddr) -> Self {
-        let socket = TcpSocket::new_v4().unwrap();
-        socket.set_reuseaddr(true).unwrap();
-        socket.bind(address).unwrap();
-        Self(socket)
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.0.local_addr().unwrap()
-    }
+/// The binary under test, with nothing from the caller's environment.
+fn tidemark() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tidemark"));
+    command.env_clear().env("RUST_BACKTRACE", "1").stdin(Stdio::null());
+    command
 }

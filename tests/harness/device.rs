@@ -9,8 +9,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::process::tidemark;
-use super::{Exit, Process};
+use super::{Exit, Process, tidemark};
 
 /// By default it knows of no server.
 pub struct Device {

@@ -9,8 +9,7 @@ use tempfile::TempDir;
 use tidemark_client::{Client, Config};
 use tidemark_protocol::NamespaceId;
 
-use super::process::tidemark;
-use super::{Api, Device, Exit, Garage, Port, Process, wait_for};
+use super::{Api, Device, Exit, Garage, Port, Process, tidemark, wait_for};
 
 #[derive(Default)]
 pub struct ServerBuilder {

@@ -1,7 +1,7 @@
 //! A child process, with its output in files, so that it never waits for a reader.
 
 use std::fs;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -11,13 +11,6 @@ use super::{PATIENCE, wait_within};
 
 /// The end of a log is where a failure shows.
 const SHOWN_LINES: usize = 60;
-
-/// The binary under test, with nothing from the caller's environment.
-pub(super) fn tidemark() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tidemark"));
-    command.env_clear().env("RUST_BACKTRACE", "1").stdin(Stdio::null());
-    command
-}
 
 pub struct Process {
     title: String,
@@ -61,6 +54,18 @@ impl Process {
         let title = format!("{:?} {:?}", command.get_program(), command.get_args());
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot run {title}: {error}"));
         Self { title, child, stdout, stderr }
+    }
+
+    /// The same, but on Linux it is killed when the calling thread ends, however that comes about.
+    pub fn spawn_bound(command: &mut Command) -> Self {
+        #[cfg(target_os = "linux")]
+        {
+            use std::os::unix::process::CommandExt;
+            let bind = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
+            // SAFETY: it makes one system call, and neither allocates nor takes a lock.
+            unsafe { command.pre_exec(bind) };
+        }
+        Self::spawn(command)
     }
 
     pub fn id(&self) -> u32 {

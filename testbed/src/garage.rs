@@ -2,13 +2,12 @@
 
 use std::fs;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
-use super::{Port, Process, wait_until};
+use super::{Port, Process, tool, wait_until};
 
 const BUCKET: &str = "tidemark";
 const REGION: &str = "garage";
@@ -84,7 +83,7 @@ impl Garage {
     /// Starts it on the same data and ports, and waits until it listens.
     pub async fn restart(&mut self) {
         self.kill();
-        let mut process = Process::spawn(&mut self.command(&["server"]));
+        let mut process = Process::spawn_bound(&mut self.command(&["server"]));
         wait_until("Garage to listen", async || {
             assert!(process.is_running(), "Garage ended before it was ready");
             TcpStream::connect(self.address()).await.is_ok()
@@ -100,18 +99,10 @@ impl Garage {
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(program());
+        let mut command = Command::new(tool("garage/bin/garage").unwrap_or("garage".into()));
         command.current_dir(&self.folder).args(["--config", "garage.toml"]).args(args);
         command
     }
-}
-
-/// Where `scripts/setup test` puts it, or else on the PATH.
-fn program() -> PathBuf {
-    let tools = std::env::var("TIDEMARK_TOOLS").ok();
-    let installed = tools.as_deref().or(option_env!("TIDEMARK_TOOLS"));
-    let installed = installed.map(|tools| Path::new(tools).join("garage/bin/garage"));
-    installed.filter(|program| program.exists()).unwrap_or_else(|| "garage".into())
 }
 
 fn random_hex(bytes: usize) -> String {
