@@ -92,8 +92,8 @@ pub(crate) fn main() -> ExitCode {
         Command::Sync(args) => as_client(args.run(out)),
         Command::Status(args) => as_client(args.run(out)),
         Command::Ls(args) => as_client(args.run(out)),
-        Command::Put(args) => as_client(args.run(out)),
-        Command::Get(args) => as_client(args.run(out)),
+        Command::Put(args) => as_transfer(args.run(out)),
+        Command::Get(args) => as_transfer(args.run(out)),
         Command::Mkdir(args) => as_client(args.run(out)),
         Command::Mv(args) => as_client(args.run(out)),
         Command::Cp(args) => as_client(args.run(out)),
@@ -104,6 +104,13 @@ pub(crate) fn main() -> ExitCode {
         Command::Admin(command) => as_client(command.run(out)),
     };
     result.unwrap_or_else(|error| failure::report(&error, out))
+}
+
+/// A transfer frees chunk-sized buffers all the time. If the allocator keeps them for reuse, the
+/// process is half as large again.
+fn as_transfer(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    as_client(command)
 }
 
 /// Runs a client command on this thread, where it may block, with workers for its transfers.

@@ -3,3 +3,8 @@
 pub mod harness;
 mod rest;
 mod sync;
+
+mod client;
+mod interrupted_uploads;
+#[cfg(target_os = "linux")]
+mod memory;

@@ -38,3 +38,7 @@ pub use request::idempotency_key;
 pub use tidemark_protocol as protocol;
 pub use tls::Fingerprint;
 pub use upload::{Source, Upload};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/sdk.md")]
+struct Manual;
