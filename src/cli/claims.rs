@@ -6,12 +6,17 @@ use anyhow::{Result, bail};
 use tidemark_protocol::wire::{Entry, Kind};
 use tidemark_protocol::{NameError, Path, VersionId};
 
-use super::remote::Remote;
+use super::remote::{Destination, Remote};
+
+/// From this many, as in `put *.jpg photos`, one listing is quicker than a request for each.
+const MANY_SOURCES: usize = 16;
 
 pub(super) struct Claims<'a> {
     remote: &'a Remote,
     /// By folded path.
     places: HashMap<String, Place>,
+    /// All the destination's children are among the places.
+    is_listed: bool,
 }
 
 enum Place {
@@ -23,12 +28,22 @@ enum Place {
 }
 
 impl<'a> Claims<'a> {
-    pub(super) fn new(remote: &'a Remote) -> Self {
-        Self { remote, places: HashMap::new() }
+    pub(super) async fn new(remote: &'a Remote, to: &Destination, sources: usize) -> Result<Self> {
+        let mut claims =
+            Self { remote, places: HashMap::new(), is_listed: sources >= MANY_SOURCES };
+        if let Some(folder) = to.entry.as_ref().filter(|_| claims.is_listed) {
+            for child in remote.client.children(folder.file_id).await? {
+                claims.saw(&to.place(child.name.clone())?, child);
+            }
+        }
+        Ok(claims)
     }
 
     /// Learns what the server has at `path`, and below it if a folder is going there.
     pub(super) async fn look(&mut self, path: &Path, kind: Kind) -> Result<()> {
+        if self.is_listed && kind != Kind::Folder {
+            return Ok(());
+        }
         let Some(entry) = self.remote.find(path).await? else { return Ok(()) };
         if kind == Kind::Folder && entry.kind == Kind::Folder {
             for (below, entry) in self.remote.client.descendants(entry.file_id).await? {

@@ -29,7 +29,7 @@ impl Args {
     pub(super) async fn run(self, out: Output) -> Result<ExitCode> {
         let remote = self.namespace.open().await?;
         let to = remote.destination(&self.to, self.from.len()).await?;
-        let mut claims = Claims::new(&remote);
+        let mut claims = Claims::new(&remote, &to, self.from.len()).await?;
         let mut report = Report::default();
         let (mut paths, mut ops) = (Vec::new(), Vec::new());
         for from in &self.from {

@@ -39,7 +39,7 @@ impl Args {
         let remote = self.namespace.open().await?;
         let to = remote.destination(&to, self.paths.len()).await?;
         let mut plan = Plan {
-            claims: Claims::new(&remote),
+            claims: Claims::new(&remote, &to, self.paths.len()).await?,
             uploads: Vec::new(),
             bytes: Some(0),
             report: Report::default(),

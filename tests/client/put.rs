@@ -120,3 +120,16 @@ async fn thousands_of_small_files_share_requests_both_ways() {
     }
     assert!(proxy.exchanges("GET").len() + proxy.exchanges("POST").len() < 30);
 }
+
+#[tokio::test]
+async fn many_named_files_find_their_bases_in_one_listing() {
+    let (_server, proxy, device) = proxied().await;
+    let names: Vec<_> = (0..40).map(|number| number.to_string()).collect();
+    let args: Vec<_> = names.iter().map(String::as_str).collect();
+    for content in ["first", "second"] {
+        names.iter().for_each(|name| device.write(name, content));
+        device.ok(&[&["put"], &args[..], &["dir/"]].concat()).await;
+    }
+    assert!(proxy.exchanges("GET").len() < 10);
+    assert_eq!(versions(&device, "dir/39").await.len(), 2);
+}
