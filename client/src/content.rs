@@ -6,8 +6,8 @@ use bytes::Bytes;
 use reqwest::Method;
 use reqwest::header::{ETAG, HeaderName, RANGE};
 use tidemark_protocol::wire::{
-    CommitUploadSession, DownloadManifest, NewUploadSession, OnConflict, Outcome, UploadSession,
-    Version,
+    CommitUploadSession, DownloadManifest, NewUploadSession, OnConflict, Outcome, StoredChunks,
+    UploadSession, Version,
 };
 use tidemark_protocol::{
     Chunk, EntryId, NamespaceId, Path, SessionId, Time, VersionId, manifest_hash,
@@ -120,7 +120,7 @@ impl Client {
 
     pub async fn put_signed_chunk(&self, signed_url: &str, content: Bytes) -> Result<()> {
         let request = Request::new(Method::PUT, Target::Signed(signed_url.to_owned()));
-        self.call_for_effect(request.body(OCTETS, vec![content])).await
+        self.call::<StoredChunks>(request.body(OCTETS, vec![content])).await.map(drop)
     }
 
     pub async fn get_signed_chunk(&self, signed_url: &str, chunk: Chunk) -> Result<Bytes> {

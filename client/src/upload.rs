@@ -18,7 +18,7 @@ use crate::staging::is_executable;
 use crate::task::{blocking, spawn};
 use crate::{Chunks, Client, Error, Progress, Result};
 
-/// A batch leaves once it holds this much. With those in flight, one queued and one being filled,
+/// A batch holds at most this much. With those in flight, one queued and one being filled,
 /// this bounds the memory of an upload.
 const BATCH_BYTES: u64 = 4 << 20;
 const PARALLEL_BATCHES: usize = 4;
@@ -112,7 +112,7 @@ impl Batcher {
         for upload in uploads {
             let op = self.op(upload);
             self.batch.ops.push(op);
-            if self.flush_if_full().is_err() {
+            if self.make_room(0).is_err() {
                 return;
             }
         }
@@ -166,15 +166,16 @@ impl Batcher {
                 return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
             }
             manifest.push(chunk);
+            self.make_room(chunk.size)?;
             self.batch.bytes += u64::from(chunk.size);
             self.batch.chunks.push((chunk, content));
-            self.flush_if_full()?;
         }
         Ok(manifest)
     }
 
-    fn flush_if_full(&mut self) -> io::Result<()> {
-        let full = self.batch.bytes >= BATCH_BYTES || self.batch.ops.len() >= limits::COMMIT_OPS;
+    fn make_room(&mut self, bytes: u32) -> io::Result<()> {
+        let full = self.batch.bytes + u64::from(bytes) > BATCH_BYTES
+            || self.batch.ops.len() >= limits::COMMIT_OPS;
         if full || self.queue.is_closed() { self.flush() } else { Ok(()) }
     }
 

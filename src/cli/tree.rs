@@ -115,8 +115,16 @@ pub(super) struct Restore {
 impl Restore {
     pub(super) async fn run(self, out: Output) -> Result<()> {
         let remote = self.namespace.open().await?;
+        let path = &self.remote.path;
+        if self.version.is_none() && self.to.is_none() {
+            ensure!(
+                remote.find(path).await?.is_none(),
+                "{path} is there; pass --version for an earlier version of it, or --to for what \
+                was deleted under that name"
+            );
+        }
         let restore = wire::Restore {
-            path: Some(self.remote.path.to_string()),
+            path: Some(path.to_string()),
             version_id: self.version,
             to: self.to.map(|to| to.path.to_string()),
             ..Default::default()

@@ -51,7 +51,7 @@ impl Process {
     pub fn spawn(command: &mut Command) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        let title = format!("{:?} {:?}", command.get_program(), command.get_args());
+        let title = format!("{:?} {:?}", command.get_program(), Vec::from_iter(command.get_args()));
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot run {title}: {error}"));
         Self { title, child, stdout, stderr }
     }

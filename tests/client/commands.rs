@@ -78,6 +78,7 @@ async fn what_rm_deletes_restore_brings_back() {
 
     device.ok(&["rm", "-r", "dir", "dir/a", "c"]).await;
     device.ok(&["mkdir", "c"]).await;
+    device.run(&["restore", "c"]).await.failed_with("--to for what was deleted");
     device.ok(&["restore", "c", "--to", "d"]).await;
     assert_eq!(tree(&device).await, ["c/", "d"]);
 }

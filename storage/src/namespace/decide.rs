@@ -91,7 +91,7 @@ fn restore(
     to: Option<&Spot>,
 ) -> Result<Outcome> {
     let tree = transaction.tree();
-    let before = tree.find_any(target)?;
+    let before = if to.is_some() { tree.find_hidden_first(target) } else { tree.find_any(target) }?;
     let earlier = version.map(|id| tree.version(&before, id)).transpose()?;
     let earlier = earlier.filter(|earlier| Some(earlier.id) != before.version_id());
     if let Some(earlier) = &earlier {

@@ -155,6 +155,19 @@ impl Tree<'_> {
     /// An entry that may be deleted or hidden. Where a path's name is free, it means the entry that
     /// was deleted there last.
     pub(super) fn find_any(&self, target: &Target) -> Result<Entry> {
+        self.find_preferring(target, |_| Ok(true))
+    }
+
+    /// The same, but a deleted entry comes before one that has taken its name.
+    pub(super) fn find_hidden_first(&self, target: &Target) -> Result<Entry> {
+        self.find_preferring(target, |entry| Ok(!self.is_visible(entry)?))
+    }
+
+    fn find_preferring(
+        &self,
+        target: &Target,
+        is_preferred: impl Fn(&Entry) -> Result<bool, Fault>,
+    ) -> Result<Entry> {
         let spot = match target {
             Target::Id(id) => return self.entry(*id),
             Target::At(spot) => spot,
@@ -163,12 +176,20 @@ impl Tree<'_> {
         let names: Vec<Name> = spot.path.names().collect();
         // A deleted folder and a newer one of its name may both hold the rest of the path.
         let mut candidates = vec![(start, 0)];
+        let mut first = None;
         while let Some((entry, depth)) = candidates.pop() {
-            let Some(name) = names.get(depth) else { return Ok(entry) };
+            let Some(name) = names.get(depth) else {
+                if is_preferred(&entry)? {
+                    return Ok(entry);
+                }
+                first.get_or_insert(entry);
+                continue;
+            };
             let next = [self.tombstone(entry.id, name)?, self.child(entry.id, name)?];
             candidates.extend(next.into_iter().flatten().map(|entry| (entry, depth + 1)));
         }
-        refuse(Code::NotFound, format!("there is nothing at {:?}, deleted or not", spot.path))
+        let detail = || format!("there is nothing at {:?}, deleted or not", spot.path);
+        first.map_or_else(|| refuse(Code::NotFound, detail()), Ok)
     }
 
     pub(super) fn is_visible(&self, entry: &Entry) -> Result<bool, Fault> {
