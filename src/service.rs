@@ -4,6 +4,7 @@
 //! All work in a namespace goes through an [`Access`], which only [`Service::access`] hands out.
 
 mod accounts;
+mod damage;
 mod download;
 mod feed;
 mod intake;

@@ -31,6 +31,10 @@ pub const COMMIT_OPS: usize = 1000;
 /// Events that one commit may cause, counting the parent folders that it makes.
 pub const COMMIT_EVENTS: usize = 20_000;
 
+/// Records that one commit may look up: one for each chunk, and for each op about three for each
+/// folder above its entry.
+pub const COMMIT_LOOKUPS: usize = 750_000;
+
 /// Chunks in one batch: a query for missing chunks, an upload or a download.
 pub const BATCH_CHUNKS: usize = 4096;
 

@@ -15,6 +15,7 @@ mod account;
 mod commit;
 mod entry;
 mod feed;
+mod op;
 mod store;
 mod transfer;
 

@@ -53,15 +53,17 @@ impl Whereabouts {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             bytes => Some(parse(bytes).with_context(|| format!("cannot read {}", path.display()))?),
         };
-        Ok(
-            match moved
-                .filter(|moved| [&moved.from, &moved.to].contains(&&self.configured.to_string()))
-            {
-                // Keys in the environment win, so that they can be rotated.
-                Some(moved) => self.options(moved.to.parse()?, [aws::variables(), moved.aws]),
-                None => self.options(self.configured.clone(), [aws::variables(), Variables::new()]),
-            },
-        )
+        let (configured, own) = (self.configured.clone(), aws::variables());
+        Ok(match moved {
+            // The settings have not caught up, so their keys may be the old store's too.
+            Some(moved) if moved.from == configured.as_str() => {
+                self.options(moved.to.parse()?, [moved.aws, own])
+            }
+            Some(moved) if moved.to == configured.as_str() => {
+                self.options(configured, [own, moved.aws])
+            }
+            _ => self.options(configured, [own, Variables::new()]),
+        })
     }
 
     pub(crate) fn destination(&self, url: &str, aws: Variables) -> Result<StoreOptions> {

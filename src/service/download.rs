@@ -6,11 +6,10 @@ use bytes::{Bytes, BytesMut};
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt, future};
 use tidemark_protocol::{Chunk, Code, Hash, Problem, VersionId, frame, limits};
-use tidemark_storage::content::{FetchError, fetch};
-use tidemark_storage::namespace::{Action, Content, Placement, Target, Version};
+use tidemark_storage::namespace::{Content, Placement, Target, Version};
 
 use super::upload::check_batch;
-use super::{Access, Result, Scope, in_background, query, store_problem};
+use super::{Access, Result, Scope, in_background, query};
 
 const WINDOW_BYTES: u64 = 4 << 20;
 const PARALLEL_WINDOWS: usize = 3;
@@ -108,28 +107,14 @@ impl Scope {
     }
 
     async fn fetch(&self, placements: &[Placement]) -> Result<Vec<Bytes>> {
-        let metrics = &self.service.metrics;
-        match fetch(self.store(), self.id(), &self.space.key, placements).await {
-            Ok(contents) => {
-                metrics.sent_bytes.inc_by(contents.iter().map(|bytes| bytes.len() as u64).sum());
-                Ok(contents)
-            }
-            Err(FetchError::Store(error)) => Err(store_problem(error)),
-            Err(FetchError::Damaged { placements, reason }) => {
-                let chunk = placements[0].chunk.hash;
-                tracing::error!(namespace = %self.id(), %chunk, reason, "a chunk is damaged");
-                metrics.damaged_chunks.inc_by(placements.len() as u64);
-                // If this fails, the next read will find the damage again.
-                future::join_all(
-                    placements.into_iter().map(|placed| self.propose(Action::MarkDamaged(placed))),
-                )
-                .await;
-                let detail = format!(
-                    "chunk {chunk} is damaged in the store; uploading the file again mends it"
-                );
-                Err(Problem::new(Code::ChunkDamaged, detail))
-            }
-        }
+        let contents: Option<Vec<_>> = self.examine(placements).await?.into_iter().collect();
+        let detail = "some of this content is damaged in the store; uploading it again mends it";
+        let contents = contents.ok_or_else(|| Problem::new(Code::ChunkDamaged, detail))?;
+        self.service
+            .metrics
+            .sent_bytes
+            .inc_by(contents.iter().map(|bytes| bytes.len() as u64).sum());
+        Ok(contents)
     }
 }
 

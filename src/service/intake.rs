@@ -18,7 +18,7 @@ use tidemark_storage::namespace::request::check_chunk_count;
 use tidemark_storage::namespace::{Action, Placement};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Result, Scope, blocking_if, in_background, query, store_problem};
+use super::{Result, Scope, blocking_if, in_background, store_problem};
 
 /// In groups under way on this node. Further uploads wait, and TCP holds their senders back.
 pub(super) const NODE_BYTES: usize = 96 << 20;
@@ -134,8 +134,7 @@ async fn store(
         let mut taken = taken.lock();
         chunks.iter().map(|chunk| chunk.hash).filter(|hash| taken.insert(*hash)).collect()
     };
-    let mut missing: HashSet<Hash> =
-        scope.ask(query::Missing { hashes }).await?.into_iter().collect();
+    let mut missing: HashSet<Hash> = scope.missing(hashes).await?.into_iter().collect();
     let new: Vec<_> =
         verified.into_iter().filter(|(chunk, _)| missing.remove(&chunk.hash)).collect();
     let new_bytes: usize = new.iter().map(|(_, bytes)| bytes.len()).sum();

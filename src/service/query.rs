@@ -1,6 +1,7 @@
 //! Every read of a namespace, as a value. A query runs against one view of its shard, so what it
 //! gives is consistent.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -75,8 +76,8 @@ queries! {
     Locate { hashes: Vec<Hash> } -> Vec<Placement> =
         |reader| hashes.into_iter().map(|hash| reader.locate(hash)).collect();
 
-    /// Those that the namespace lacks, each once.
-    Missing { hashes: Vec<Hash> } -> Vec<Hash> = |reader| missing(reader, hashes);
+    /// Those that the namespace lacks, each once; and, if it is suspect, where it has the others.
+    Missing { hashes: Vec<Hash> } -> (Vec<Hash>, Vec<Placement>) = |reader| missing(reader, hashes);
 
     /// What is missing from the segment `from` on.
     Upload { id: SessionId, account: AccountId, from: usize } -> UploadState =
@@ -93,6 +94,8 @@ queries! {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct UploadState {
     pub(crate) missing: Vec<Chunk>,
+    /// Held, in a namespace that is suspect.
+    pub(crate) doubtful: Vec<Placement>,
     /// The first segment that was not looked at.
     pub(crate) next: Option<usize>,
     pub(crate) committed: Option<Committed>,
@@ -123,18 +126,20 @@ fn locate(reader: &Reader, chunks: &[Chunk]) -> Result<Vec<Placement>, Error> {
     chunks.iter().map(|chunk| reader.locate(chunk.hash)).collect()
 }
 
-fn missing(reader: &Reader, hashes: Vec<Hash>) -> Result<Vec<Hash>, Error> {
-    let (mut missing, mut seen) = (Vec::new(), std::collections::HashSet::new());
-    for hash in hashes {
-        if seen.insert(hash) && !reader.holds(hash)? {
+fn missing(reader: &Reader, hashes: Vec<Hash>) -> Result<(Vec<Hash>, Vec<Placement>), Error> {
+    let (mut missing, mut doubtful, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    let is_suspect = reader.is_suspect()?;
+    for hash in hashes.into_iter().filter(|hash| seen.insert(*hash)) {
+        if !reader.holds(hash)? {
             missing.push(hash);
+        } else if is_suspect {
+            doubtful.push(reader.locate(hash)?);
         }
     }
-    Ok(missing)
+    Ok((missing, doubtful))
 }
 
-/// Stops at the first segment that brings the list to half a page, so an empty list means that
-/// nothing at all is missing.
+/// Stops at the first segment that brings the lists to half a page.
 fn upload(
     reader: &Reader,
     id: SessionId,
@@ -143,18 +148,20 @@ fn upload(
 ) -> Result<UploadState, Error> {
     let session = reader.session(id, account)?;
     let mut segments = session.manifest().segments().into_iter().enumerate().skip(from);
-    let (mut missing, mut seen) = (Vec::new(), std::collections::HashSet::new());
-    while missing.len() < limits::PAGE_CHUNKS / 2
+    let (mut missing, mut doubtful, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    while missing.len() + doubtful.len() < limits::PAGE_CHUNKS / 2
         && let Some((_, segment)) = segments.next()
     {
-        let absent = reader.missing(&reader.chunks(segment)?)?;
-        missing.extend(absent.into_iter().filter(|chunk| seen.insert(chunk.hash)));
+        let mut chunks = reader.chunks(segment)?;
+        chunks.retain(|chunk| seen.insert(chunk.hash));
+        let (absent, unsure) =
+            self::missing(reader, chunks.iter().map(|chunk| chunk.hash).collect())?;
+        let absent: HashSet<_> = absent.into_iter().collect();
+        missing.extend(chunks.into_iter().filter(|chunk| absent.contains(&chunk.hash)));
+        doubtful.extend(unsure);
     }
-    Ok(UploadState {
-        missing,
-        next: segments.next().map(|(index, _)| index),
-        committed: session.committed,
-    })
+    let next = segments.next().map(|(index, _)| index);
+    Ok(UploadState { missing, doubtful, next, committed: session.committed })
 }
 
 fn outlived(

@@ -50,8 +50,17 @@ impl Access {
         page: Option<&str>,
         base: &str,
     ) -> Result<wire::UploadSession> {
-        let from = page.map_or(Ok(0), str::parse).map_err(|_| bad_page())?;
-        let state = self.ask(query::Upload { id, account: self.caller.account.id, from }).await?;
+        let mut from = page.map_or(Ok(0), str::parse).map_err(|_| bad_page())?;
+        // An empty list must mean that nothing at all is missing.
+        let state = loop {
+            let mut state =
+                self.ask(query::Upload { id, account: self.caller.account.id, from }).await?;
+            state.missing.extend(self.scope.unsound(&state.doubtful).await?);
+            match state.next {
+                Some(next) if state.missing.is_empty() => from = next,
+                _ => break state,
+            }
+        };
         Ok(wire::UploadSession {
             upload_session_id: id,
             missing_chunks: state.missing.iter().map(|chunk| chunk.hash).collect(),

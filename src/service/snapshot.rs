@@ -9,7 +9,7 @@ use tidemark_raft::View;
 use tidemark_storage::content::{Object, Purpose, StoreError};
 use tidemark_storage::namespace::{Action, Done, Reader, Snapshot, Walk};
 
-use super::{Access, Result, Scope, blocking, query, store_problem, unexpected};
+use super::{Access, Result, Scope, blocking, joined, query, store_problem, unexpected};
 
 /// A page ends at this many entries, or once their paths and link targets add up to this much.
 const PAGE_ENTRIES: usize = 2000;
@@ -20,17 +20,8 @@ const PARALLEL_DELETES: usize = 8;
 impl Access {
     /// Holds every change that was acknowledged before the call.
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
-        let scope = &self.scope;
-        let wanted = scope.ask(query::Latest {}).await?;
-        let turns = &scope.service.snapshot_turns;
-        let _turn = turns[scope.id().0 as usize % turns.len()].lock().await;
-        let snapshot = match scope.ask(query::Snapshots {}).await?.pop() {
-            Some(latest) if latest.cursor.seq >= wanted.seq => latest,
-            _ => scope.write_snapshot().await?,
-        };
-        // Keeping one again renews it, so that it does not go while this caller reads.
-        scope.delete_pages(scope.prepare(Action::KeepSnapshot(snapshot)).await?).await?;
-        Ok(snapshot)
+        // It goes on if the caller gives up, so that no pages are orphaned and a retry finds it.
+        joined(tokio::spawn(self.scope.clone().snapshot())).await
     }
 
     /// A [`wire::SnapshotPage`], as JSON.
@@ -74,6 +65,19 @@ impl Access {
 }
 
 impl Scope {
+    async fn snapshot(self) -> Result<Snapshot> {
+        let wanted = self.ask(query::Latest {}).await?;
+        let turns = &self.service.snapshot_turns;
+        let _turn = turns[self.id().0 as usize % turns.len()].lock().await;
+        let snapshot = match self.ask(query::Snapshots {}).await?.pop() {
+            Some(latest) if latest.cursor.seq >= wanted.seq => latest,
+            _ => self.write_snapshot().await?,
+        };
+        // Keeping one again renews it, so that it does not go while this caller reads.
+        self.delete_pages(self.prepare(Action::KeepSnapshot(snapshot)).await?).await?;
+        Ok(snapshot)
+    }
+
     /// Gives how many there were.
     pub(crate) async fn drop_snapshots(&self, older_than: Duration) -> Result<usize> {
         self.delete_pages(self.prepare(Action::DropSnapshots { older_than }).await?).await

@@ -9,7 +9,7 @@ use tidemark_storage::namespace::Precondition;
 use tidemark_storage::namespace::request::{Streamed, check_chunk};
 
 use super::intake::{Intake, LIGHT_BYTES};
-use super::{Access, Result, blocking_if, query};
+use super::{Access, Result, blocking_if};
 
 /// A whole file is cut into chunks this much at a time. Up to a chunk of it is carried over.
 const STRETCH_BYTES: usize = 3 * chunker::MAX_BYTES;
@@ -205,7 +205,7 @@ impl Access {
 
     pub(crate) async fn missing_chunks(&self, hashes: Vec<Hash>) -> Result<wire::MissingChunks> {
         check_batch(&hashes)?;
-        Ok(wire::MissingChunks { missing_chunks: self.ask(query::Missing { hashes }).await? })
+        Ok(wire::MissingChunks { missing_chunks: self.scope.missing(hashes).await? })
     }
 }
 

@@ -16,7 +16,7 @@ mod relocate;
 mod seal;
 mod store;
 
-pub use fetch::{FetchError, fetch};
+pub use fetch::{Damage, fetch};
 pub use packer::{Batch, PackId, Packer};
 pub use place::{ClusterId, StoreOptions};
 pub use relocate::{Move, MoveProgress};

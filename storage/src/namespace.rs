@@ -62,7 +62,7 @@ pub(crate) fn apply(
     match action {
         Action::Create(_) => {}
         Action::Register(placements) => chunks::register(state, keys, clock.now, &placements)?,
-        Action::MarkDamaged(placement) => chunks::mark_damaged(state, keys, placement)?,
+        Action::Assess(verdicts) => chunks::assess(state, head, clock.now, &verdicts)?,
         Action::StagePages(pages) => manifest::stage(state, keys, &pages)?,
         Action::Trim(through) => log::trim(state, head, through)?,
         Action::Commit(commit) => {

@@ -160,3 +160,13 @@ async fn long_lists_of_chunks_come_in_pages() {
         drive.send(reqwest::Method::GET, "content/f", &[("range", "bytes=4090-8197")], "").await;
     assert!(across_pages.body == parts.concat()[4090..=8197]);
 }
+
+#[tokio::test]
+async fn a_refused_session_leaves_its_key_free() {
+    let drive = Drive::start().await;
+    drive.put("held", "held").await.ok();
+    let lie = Chunk { size: 3, ..Chunk::of(b"held") };
+    let request = json!({"path": "f", "size": 3, "chunks": [lie], "idempotencyKey": "f"});
+    drive.post("upload-sessions", request).await.problem(400, "chunk_size_mismatch");
+    assert_eq!(drive.open("f", &chunks(&[b"held"])).await["missingChunks"], json!([]));
+}

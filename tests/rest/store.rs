@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use tidemark_protocol::Hash;
+use tidemark_protocol::{Chunk, Hash};
 
 use super::{Drive, text};
 use crate::harness::{Garage, MIB, Reply, Server, noise, wait_until};
@@ -117,6 +117,38 @@ async fn damage_fails_the_read_and_a_new_upload_mends_it() {
         assert_eq!(drive.put("f", content.clone()).await.ok()["fileVersionId"], version);
         assert_eq!(drive.read("f").await, content);
     }
+}
+
+#[tokio::test]
+async fn one_upload_mends_a_file_that_lost_many_packs() {
+    let drive = Drive::start().await;
+    let (device, content) = (drive.server.device(), noise(1, 40 * MIB));
+    device.write("f", &content);
+    drive.put("f", content.clone()).await.ok();
+    for by_batches in [false, true] {
+        drive.packs().iter().for_each(|pack| fs::remove_file(pack).unwrap());
+        drive.get("content/f").await.problem(500, "chunk_damaged");
+        if by_batches {
+            device.ok(&["put", "f", "copy"]).await;
+        } else {
+            drive.put("f", content.clone()).await.ok();
+        }
+        assert!(drive.read("f").await == content);
+    }
+}
+
+#[tokio::test]
+async fn a_chunk_that_reads_well_again_is_no_longer_damaged() {
+    let drive = Drive::start().await;
+    drive.put("f", "content").await.ok();
+    let (pack, away) = (drive.packs().remove(0), drive.store().with_file_name("away"));
+    let copy = json!([{"op": "put", "path": "copy", "chunks": [Chunk::of(b"content")]}]);
+    fs::rename(&pack, &away).unwrap();
+    drive.get("content/f").await.problem(500, "chunk_damaged");
+    drive.commit(copy.clone()).await.problem(409, "chunks_missing");
+    fs::rename(&away, &pack).unwrap();
+    assert_eq!(drive.read("f").await, b"content");
+    drive.commit(copy).await.ok();
 }
 
 #[tokio::test]

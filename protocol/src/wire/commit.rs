@@ -14,10 +14,11 @@ json! {
         /// Refuse with `cursor_diverged` unless the namespace's history contains this cursor.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub after_cursor: Option<Cursor>,
+        #[serde(deserialize_with = "super::op::bounded")]
         pub ops: Vec<Op>,
     }
 
-    #[serde(tag = "op")]
+    #[serde(tag = "op", try_from = "super::op::Fields")]
     pub enum Op {
         Put(Put),
         Mkdir(Mkdir),
@@ -82,6 +83,11 @@ json! {
         pub parent_id: Option<EntryId>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub path: Option<String>,
+        /// This and `baseSeq` are as for a delete.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub base_version_id: Option<VersionId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub base_seq: Option<Seq>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub to_parent_id: Option<EntryId>,
         /// The new path, from `toParentId` or else from the root.
@@ -115,6 +121,11 @@ json! {
         pub parent_id: Option<EntryId>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub path: Option<String>,
+        /// This and `baseSeq` are as for a delete.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub base_version_id: Option<VersionId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub base_seq: Option<Seq>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub version_id: Option<VersionId>,
         /// A path from the root, for when the old name is taken.

@@ -15,14 +15,19 @@ const GAP_BYTES: u32 = 16 << 10;
 
 const PARALLEL_READS: usize = 16;
 
-#[derive(Debug, thiserror::Error)]
-pub enum FetchError {
+/// Opening less takes about as long as a hop to another thread.
+const LIGHT_BYTES: u32 = 16 << 10;
+
+/// Why a chunk cannot be read from a store that is there.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Damage {
+    #[error("{0}")]
+    Lost(StoreError),
     #[error(transparent)]
-    Store(StoreError),
-    /// No retry will help until somebody uploads these chunks again.
-    #[error("chunk {} is damaged: {reason}", .placements[0].chunk.hash)]
-    Damaged { placements: Vec<Placement>, reason: String },
+    Altered(#[from] SealError),
 }
+
+type Run = (Vec<Placement>, Result<Bytes, Damage>);
 
 /// The content of each chunk, in order. All of it is held in memory at once.
 ///
@@ -32,7 +37,7 @@ pub async fn fetch(
     namespace: NamespaceId,
     key: &Key,
     wanted: &[Placement],
-) -> Result<Vec<Bytes>, FetchError> {
+) -> Result<Vec<Result<Bytes, Damage>>, StoreError> {
     let mut sorted = wanted.to_vec();
     sorted.sort_unstable_by_key(|placement| placement.location);
     sorted.dedup();
@@ -41,14 +46,13 @@ pub async fn fetch(
     let runs: Vec<_> = reads.buffer_unordered(PARALLEL_READS).try_collect().await?;
 
     let key = key.clone();
-    let opening = tokio::task::spawn_blocking(move || {
-        let mut opened = HashMap::new();
-        for (run, bytes) in runs {
-            open(namespace, &key, &run, bytes, &mut opened)?;
-        }
-        Ok(opened)
-    });
-    let opened = opening.await.expect("opening does not panic")?;
+    let open_all = move || -> HashMap<_, _> {
+        runs.into_iter().flat_map(|run| open(namespace, &key, run)).collect()
+    };
+    let opened = match sorted[..] {
+        [only] if only.chunk.size <= LIGHT_BYTES => open_all(),
+        _ => tokio::task::spawn_blocking(open_all).await.expect("opening does not panic"),
+    };
     Ok(wanted.iter().map(|placement| opened[&placement.chunk.hash].clone()).collect())
 }
 
@@ -64,38 +68,29 @@ async fn read(
     store: &Store,
     namespace: NamespaceId,
     run: Vec<Placement>,
-) -> Result<(Vec<Placement>, Bytes), FetchError> {
+) -> Result<Run, StoreError> {
     let first = run[0].location;
     let range = u64::from(first.offset)..u64::from(end(&run[run.len() - 1]));
     match store.get_range(Object::Pack(namespace, first.pack), range).await {
-        Ok(bytes) => Ok((run, bytes)),
-        Err(lost @ StoreError::Lost(_)) => {
-            Err(FetchError::Damaged { placements: run, reason: lost.to_string() })
-        }
-        Err(error) => Err(FetchError::Store(error)),
+        Ok(bytes) => Ok((run, Ok(bytes))),
+        Err(lost @ StoreError::Lost(_)) => Ok((run, Err(Damage::Lost(lost)))),
+        Err(error) => Err(error),
     }
 }
 
 fn open(
     namespace: NamespaceId,
     key: &Key,
-    run: &[Placement],
-    bytes: Bytes,
-    opened: &mut HashMap<Hash, Bytes>,
-) -> Result<(), FetchError> {
-    let (mut bytes, mut offset) = (BytesMut::from(bytes), run[0].location.offset);
-    for placement @ Placement { chunk, location } in run {
-        bytes.advance((location.offset - offset) as usize);
-        offset = end(placement);
-        let sealed = bytes.split_to(location.length as usize);
-        let damaged = |error: SealError| FetchError::Damaged {
-            placements: vec![*placement],
-            reason: error.to_string(),
-        };
-        opened.insert(
-            chunk.hash,
-            key.open(Purpose::Chunk(namespace, chunk.hash), sealed).map_err(damaged)?,
-        );
-    }
-    Ok(())
+    (run, bytes): Run,
+) -> impl Iterator<Item = (Hash, Result<Bytes, Damage>)> {
+    let (mut bytes, mut offset) = (bytes.map(BytesMut::from), run[0].location.offset);
+    run.into_iter().map(move |placement @ Placement { chunk, location, .. }| {
+        let opened = bytes.as_mut().map_err(|lost| lost.clone()).and_then(|bytes| {
+            bytes.advance((location.offset - offset) as usize);
+            offset = end(&placement);
+            let sealed = bytes.split_to(location.length as usize);
+            Ok(key.open(Purpose::Chunk(namespace, chunk.hash), sealed)?)
+        });
+        (chunk.hash, opened)
+    })
 }

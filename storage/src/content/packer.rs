@@ -108,6 +108,7 @@ impl Packer {
                     Placement {
                         chunk,
                         location: Location { pack, offset: offset - length, length },
+                        damaged: false,
                     }
                 });
                 answers.push((sender, placements.collect()));

@@ -17,8 +17,8 @@ pub enum Action {
     Create(Case),
     /// These chunks are durable, and were verified against their hashes.
     Register(Vec<Placement>),
-    /// The chunk failed its check at this place. It counts as missing until it is uploaded again.
-    MarkDamaged(Placement),
+    /// Reads found these chunks damaged, or sound again.
+    Assess(Vec<Placement>),
     /// Pages of long manifests, ahead of the command that names them.
     StagePages(Vec<Vec<Chunk>>),
     Commit(Commit),
@@ -64,20 +64,28 @@ pub(super) enum Op {
     Mkdir(Spot),
     Move {
         target: Target,
+        base: Base,
         to: Spot,
     },
     Delete {
         target: Target,
-        base_version: Option<VersionId>,
-        base_seq: Option<Seq>,
+        base: Base,
     },
     Restore {
         target: Target,
+        base: Base,
         version: Option<VersionId>,
         to: Option<Spot>,
     },
     /// Kept in its place, so that one refusal lists it with the ops that fail against the state.
     Malformed(Refusal),
+}
+
+/// What an op's author saw of its entry. Where nothing is given, the op is unconditional.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Base {
+    pub(super) version: Option<VersionId>,
+    pub(super) seq: Option<Seq>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use tidemark_raft::{Fault, kv};
 
 use super::Manifest;
 use super::keys::Keys;
+use super::log::Head;
 use crate::Refusal;
 use crate::content::PackId;
 use crate::error::{Result, refuse};
@@ -25,13 +26,14 @@ pub struct Location {
 pub struct Placement {
     pub chunk: Chunk,
     pub location: Location,
+    /// It failed its last check. The place is kept all the same: the fault may pass.
+    pub damaged: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Indexed {
     pub(super) size: u32,
     pub(super) location: Location,
-    /// The place is kept all the same: the fault may be the store's, and pass.
     pub(super) damaged: bool,
 }
 
@@ -54,12 +56,11 @@ pub(super) fn register(
     placements: &[Placement],
 ) -> Result<(), Fault> {
     let mut last_pack = None;
-    for &Placement { chunk, location } in placements {
+    for &Placement { chunk, location, damaged } in placements {
         if held(state, keys, chunk.hash)?.is_some() {
             continue;
         }
-        keys.chunk(chunk.hash)
-            .put(state, &Indexed { size: chunk.size, location, damaged: false })?;
+        keys.chunk(chunk.hash).put(state, &Indexed { size: chunk.size, location, damaged })?;
         if last_pack.replace(location.pack) != Some(location.pack) {
             keys.pack(location.pack).put(state, &Pack { registered_at: now })?;
         }
@@ -67,18 +68,21 @@ pub(super) fn register(
     Ok(())
 }
 
-pub(super) fn mark_damaged(
+/// A verdict on a place that the chunk has since left is ignored.
+pub(super) fn assess(
     state: &mut dyn kv::Write,
-    keys: Keys,
-    placement: Placement,
+    mut head: Head,
+    now: Time,
+    verdicts: &[Placement],
 ) -> Result<(), Fault> {
-    let key = keys.chunk(placement.chunk.hash);
-    match key.get(state)? {
-        Some(indexed) if indexed.location == placement.location => {
-            key.put(state, &Indexed { damaged: true, ..indexed })
+    for &Placement { chunk, location, damaged } in verdicts {
+        let key = head.keys().chunk(chunk.hash);
+        if let Some(indexed) = key.get(state)?.filter(|indexed| indexed.location == location) {
+            key.put(state, &Indexed { damaged, ..indexed })?;
+            head.damage_seen_at = damaged.then_some(now).or(head.damage_seen_at);
         }
-        _ => Ok(()),
     }
+    head.save(state)
 }
 
 /// Those of `chunks` that must be uploaded, each once.

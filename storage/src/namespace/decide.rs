@@ -1,9 +1,9 @@
 //! The rules of each op but put, which has a module of its own.
 
 use tidemark_protocol::wire::Operation;
-use tidemark_protocol::{Code, Seq, VersionId};
+use tidemark_protocol::{Code, VersionId, limits};
 
-use super::action::{Op, Spot};
+use super::action::{Base, Op, Spot};
 use super::entry::{Body, Entry, Link};
 use super::transaction::{Step, Transaction, Vacancy, unchanged};
 use super::tree::Found;
@@ -15,11 +15,11 @@ pub(super) fn op(transaction: &mut Transaction, op: Op) -> Result<Outcome> {
     match op {
         Op::Put(put) => put::decide(transaction, put),
         Op::Mkdir(spot) => mkdir(transaction, &spot),
-        Op::Move { target, to } => r#move(transaction, &target, &to),
-        Op::Delete { target, base_version, base_seq } => {
-            delete(transaction, &target, base_version, base_seq)
+        Op::Move { target, base, to } => r#move(transaction, &target, base, &to),
+        Op::Delete { target, base } => delete(transaction, &target, base),
+        Op::Restore { target, base, version, to } => {
+            restore(transaction, &target, base, version, to.as_ref())
         }
-        Op::Restore { target, version, to } => restore(transaction, &target, version, to.as_ref()),
         Op::Malformed(refusal) => Err(refusal.into()),
     }
 }
@@ -30,13 +30,19 @@ fn mkdir(transaction: &mut Transaction, spot: &Spot) -> Result<Outcome> {
         return Ok(unchanged(&route.reached));
     }
     let vacancy = transaction.make_way(route)?;
-    transaction.create(vacancy, Body::Folder { size: 0 }, false)
+    transaction.create(vacancy, Body::EMPTY_FOLDER, false)
 }
 
-fn r#move(transaction: &mut Transaction, target: &Target, to: &Spot) -> Result<Outcome> {
+fn r#move(
+    transaction: &mut Transaction,
+    target: &Target,
+    base: Base,
+    to: &Spot,
+) -> Result<Outcome> {
     let tree = transaction.tree();
     let from = tree.find(target)?;
     let link = movable(&from.entry)?;
+    base.check(&from.entry, &from.path)?;
     let route = tree.route_at(to)?;
 
     let vacancy = if route.occupant().is_some_and(|occupant| occupant.id == from.entry.id) {
@@ -58,6 +64,7 @@ fn r#move(transaction: &mut Transaction, target: &Target, to: &Spot) -> Result<O
         }
         transaction.make_way(route)?
     };
+    check_reach(&from.entry, &from.path, &vacancy)?;
     let after = vacancy.fill(from.entry.clone());
     transaction.emit(Step {
         previous_path: Some(from.path),
@@ -65,21 +72,10 @@ fn r#move(transaction: &mut Transaction, target: &Target, to: &Spot) -> Result<O
     })
 }
 
-fn delete(
-    transaction: &mut Transaction,
-    target: &Target,
-    base_version: Option<VersionId>,
-    base_seq: Option<Seq>,
-) -> Result<Outcome> {
+fn delete(transaction: &mut Transaction, target: &Target, base: Base) -> Result<Outcome> {
     let Found { entry, path } = transaction.tree().find(target)?;
     movable(&entry)?;
-    let current_version = entry.version_id();
-    if base_version.is_some_and(|base| Some(base) != current_version)
-        || base_seq.is_some_and(|base| entry.change_seq > base)
-    {
-        let detail = format!("{path:?} has changed since the base, so it was not deleted");
-        return Err(Refusal { current_version, ..Refusal::new(Code::Conflict, detail) }.into());
-    }
+    base.check(&entry, &path)?;
     let after = Entry { deleted_at: Some(transaction.moment.clock.now), ..entry.clone() };
     transaction.emit(Step::new(Operation::Delete, Some(entry), Found { entry: after, path }))
 }
@@ -87,11 +83,15 @@ fn delete(
 fn restore(
     transaction: &mut Transaction,
     target: &Target,
+    base: Base,
     version: Option<VersionId>,
     to: Option<&Spot>,
 ) -> Result<Outcome> {
     let tree = transaction.tree();
-    let before = if to.is_some() { tree.find_hidden_first(target) } else { tree.find_any(target) }?;
+    let before = match version {
+        Some(version) => tree.find_with_version(target, version)?,
+        None => tree.find_hidden_first(target)?,
+    };
     let earlier = version.map(|id| tree.version(&before, id)).transpose()?;
     let earlier = earlier.filter(|earlier| Some(earlier.id) != before.version_id());
     if let Some(earlier) = &earlier {
@@ -99,6 +99,7 @@ fn restore(
     }
 
     let was = tree.route_to(before.clone())?;
+    base.check(&before, &was.path())?;
     let visible = was.occupant().is_some_and(|occupant| occupant.id == before.id);
     let (operation, mut after) = match (visible, to) {
         (true, Some(_)) => {
@@ -110,8 +111,15 @@ fn restore(
         (true, None) if earlier.is_none() => return Ok(unchanged(&was.reached)),
         (true, None) => (Operation::Update, was.reached),
         (false, _) => {
+            let old_path = was.path();
             let route = to.map_or(Ok(was), |to| tree.route_at(to))?;
-            (Operation::Restore, transaction.make_way(route)?.fill(before.clone()))
+            if route.occupant().is_some() {
+                let detail = format!("{:?} is taken; restore it to another path", route.path());
+                return refuse(Code::AlreadyExists, detail);
+            }
+            let vacancy = transaction.make_way(route)?;
+            check_reach(&before, &old_path, &vacancy)?;
+            (Operation::Restore, vacancy.fill(before.clone()))
         }
     };
     if let Some(earlier) = earlier {
@@ -122,6 +130,29 @@ fn restore(
         ));
     }
     transaction.emit(Step::new(operation, Some(before), after))
+}
+
+/// A conflicted copy may be a little past the limit already, so a path may always stay or shrink.
+fn check_reach(entry: &Entry, old_path: &str, new: &Vacancy) -> Result<()> {
+    if new.path.len() > old_path.len() && new.path.len() + entry.reach() > limits::PATH_BYTES {
+        let detail =
+            format!("paths below {:?} would be longer than {} bytes", new.path, limits::PATH_BYTES);
+        return refuse(Code::PathTooLong, detail);
+    }
+    Ok(())
+}
+
+impl Base {
+    fn check(&self, entry: &Entry, path: &str) -> Result<()> {
+        let current_version = entry.version_id();
+        if self.version.is_some_and(|base| Some(base) != current_version)
+            || self.seq.is_some_and(|base| entry.change_seq > base)
+        {
+            let detail = format!("{path:?} has changed since the base");
+            return Err(Refusal { current_version, ..Refusal::new(Code::Conflict, detail) }.into());
+        }
+        Ok(())
+    }
 }
 
 fn movable(entry: &Entry) -> Result<&Link> {

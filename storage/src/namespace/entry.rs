@@ -27,8 +27,13 @@ pub(super) struct Link {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Body {
-    /// The total size of its children that have no tombstone.
-    Folder { size: u64 },
+    Folder {
+        /// The total of its children that have no tombstone.
+        size: u64,
+        /// The most bytes that anything below it has ever added to its path. So a move can keep all
+        /// paths within the limit without visiting them.
+        reach: usize,
+    },
     /// A file or a symlink, with its current version.
     Leaf(Version),
 }
@@ -56,9 +61,13 @@ pub(super) struct Replaced {
     pub(super) at: Time,
 }
 
+impl Body {
+    pub(super) const EMPTY_FOLDER: Self = Self::Folder { size: 0, reach: 0 };
+}
+
 impl Entry {
     pub(super) fn root(namespace: NamespaceId) -> Self {
-        let body = Body::Folder { size: 0 };
+        let body = Body::EMPTY_FOLDER;
         Self {
             id: EntryId::root(namespace),
             link: None,
@@ -85,8 +94,15 @@ impl Entry {
 
     pub(super) fn size(&self) -> u64 {
         match &self.body {
-            Body::Folder { size } => *size,
+            Body::Folder { size, .. } => *size,
             Body::Leaf(version) => version.content.size(),
+        }
+    }
+
+    pub(super) fn reach(&self) -> usize {
+        match self.body {
+            Body::Folder { reach, .. } => reach,
+            Body::Leaf(_) => 0,
         }
     }
 

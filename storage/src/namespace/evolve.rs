@@ -24,7 +24,7 @@ pub(super) fn evolve(
         before.as_ref().filter(|old| old.link == after.link && old.deleted_at == after.deleted_at);
     if let Some(old) = stayed {
         let growth = counted_size(after).wrapping_sub(counted_size(old));
-        update_ancestors(state, keys, link(after)?.parent, growth, event.seq)?;
+        update_ancestors(state, after, growth, event.seq)?;
     } else {
         if let Some(old) = &before {
             // A later tombstone may have taken the name over.
@@ -32,17 +32,11 @@ pub(super) fn evolve(
                 index_key(keys, case, old)?.delete(state);
             }
             if old.deleted_at.is_none() {
-                update_ancestors(
-                    state,
-                    keys,
-                    link(old)?.parent,
-                    old.size().wrapping_neg(),
-                    event.seq,
-                )?;
+                update_ancestors(state, old, old.size().wrapping_neg(), event.seq)?;
             }
         }
         index_key(keys, case, after)?.put(state, &after.id)?;
-        update_ancestors(state, keys, link(after)?.parent, counted_size(after), event.seq)?;
+        update_ancestors(state, after, counted_size(after), event.seq)?;
     }
 
     if let Some(Entry { body: Body::Leaf(version), deleted_at, .. }) = before
@@ -73,19 +67,19 @@ fn counted_size(entry: &Entry) -> u64 {
 /// the walk ends there.
 fn update_ancestors(
     state: &mut dyn kv::Write,
-    keys: Keys,
-    parent: EntryId,
+    entry: &Entry,
     growth: u64,
     seq: Seq,
 ) -> Result<(), Fault> {
-    let mut next = Some(parent);
-    while let Some(id) = next {
-        let key = keys.entry(id);
+    let step = |link: &Link, reach| (link.parent, 1 + link.name.as_str().len() + reach);
+    let mut next = Some(step(link(entry)?, entry.reach()));
+    while let Some((id, reach)) = next {
+        let key = Keys(id.namespace).entry(id);
         let mut folder = key.require(state)?;
-        folder.body = Body::Folder { size: folder.size().wrapping_add(growth) };
-        folder.change_seq = seq;
+        let (size, reach) = (folder.size().wrapping_add(growth), folder.reach().max(reach));
+        (folder.body, folder.change_seq) = (Body::Folder { size, reach }, seq);
         key.put(state, &folder)?;
-        next = folder.link.filter(|_| folder.deleted_at.is_none()).map(|link| link.parent);
+        next = folder.link.filter(|_| folder.deleted_at.is_none()).map(|link| step(&link, reach));
     }
     Ok(())
 }

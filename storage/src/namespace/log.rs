@@ -21,6 +21,7 @@ pub(super) struct Head {
     /// The first event of the cursor's era.
     era_began: Seq,
     pub(super) sessions_opened: Seq,
+    pub(super) damage_seen_at: Option<Time>,
 }
 
 /// One change to one entry. It holds no pack locations, so it means the same in any region.
@@ -71,6 +72,7 @@ impl Head {
             trimmed: start,
             era_began: Seq(0),
             sessions_opened: Seq(0),
+            damage_seen_at: None,
         };
         head.keys().entry(EntryId::root(id)).put(state, &Entry::root(id))?;
         head.save(state)?;

@@ -73,7 +73,7 @@ impl<'a> Reader<'a> {
     pub fn version(&self, target: &Target, id: Option<VersionId>) -> Result<(EntryId, Version)> {
         let tree = self.tree();
         if let Some(id) = id {
-            let file = tree.find_any(target)?;
+            let file = tree.find_with_version(target, id)?;
             return Ok((file.id, tree.version(&file, id)?));
         }
         let Found { entry, path } = tree.find(target)?;
@@ -129,9 +129,11 @@ impl<'a> Reader<'a> {
         Ok(chunks::held(self.state, self.keys(), hash)?.is_some())
     }
 
-    /// Those of `chunks` that must be uploaded, each once.
-    pub fn missing(&self, chunks: &[Chunk]) -> Result<Vec<Chunk>> {
-        chunks::missing(self.state, self.keys(), chunks)
+    /// Whether damage was found so lately that there may be more.
+    pub fn is_suspect(&self) -> Result<bool> {
+        const SUSPICION: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+        let Some(seen) = self.head.damage_seen_at else { return Ok(false) };
+        Ok(self.clock()?.now.since(seen) < SUSPICION)
     }
 
     pub fn locate(&self, hash: Hash) -> Result<Placement> {
@@ -139,6 +141,7 @@ impl<'a> Reader<'a> {
             Some(indexed) => Ok(Placement {
                 chunk: Chunk { hash, size: indexed.size },
                 location: indexed.location,
+                damaged: indexed.damaged,
             }),
             None => refuse(Code::NotFound, format!("this namespace holds no chunk {hash}")),
         }

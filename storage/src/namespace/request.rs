@@ -6,7 +6,7 @@ use tidemark_protocol::{
     AccountId, Chunk, Code, EntryId, NamespaceId, Path, SessionId, limits, total_size,
 };
 
-use super::action::{Commit, Op, Put, Spot};
+use super::action::{Base, Commit, Op, Put, Spot};
 use super::{Action, Author, Content, Manifest, Placement, Precondition, Target};
 use crate::control::check_label;
 use crate::{Claim, Refusal};
@@ -55,11 +55,7 @@ pub struct Streamed {
 impl Asker {
     pub fn commit(&self, request: wire::Commit) -> Result<Prepared> {
         if request.ops.len() > limits::COMMIT_OPS {
-            return too_large(format!(
-                "a commit has at most {} ops, not {}",
-                limits::COMMIT_OPS,
-                request.ops.len()
-            ));
+            return too_large(format!("a commit has at most {} ops", limits::COMMIT_OPS));
         }
         let puts = request
             .ops
@@ -166,15 +162,16 @@ fn op(op: wire::Op, pages: &mut Vec<Vec<Chunk>>) -> Result<Op> {
         wire::Op::Mkdir(op) => Op::Mkdir(spot(op.parent_id, op.path)?),
         wire::Op::Move(op) => Op::Move {
             target: target(op.file_id, op.parent_id, op.path)?,
+            base: Base { version: op.base_version_id, seq: op.base_seq },
             to: spot(op.to_parent_id, op.to)?,
         },
         wire::Op::Delete(op) => Op::Delete {
             target: target(op.file_id, op.parent_id, op.path)?,
-            base_version: op.base_version_id,
-            base_seq: op.base_seq,
+            base: Base { version: op.base_version_id, seq: op.base_seq },
         },
         wire::Op::Restore(op) => Op::Restore {
             target: target(op.file_id, op.parent_id, op.path)?,
+            base: Base { version: op.base_version_id, seq: op.base_seq },
             version: op.version_id,
             to: op.to.map(|to| spot(None, to)).transpose()?,
         },

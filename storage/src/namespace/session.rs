@@ -9,7 +9,7 @@ use super::action::{Op, Put};
 use super::keys::Keys;
 use super::log::Head;
 use super::tree::Tree;
-use super::{Author, Committed, Manifest, Moment, Target, transaction};
+use super::{Author, Committed, Manifest, Moment, Target, chunks, transaction};
 use crate::error::{Result, refuse};
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +40,10 @@ pub(super) fn open(
         && (Tree { state, keys, case: head.case }).entry(id)?.is_folder()
     {
         return refuse(Code::NotAFile, format!("{id} is a folder"));
+    }
+    for segment in put.content.manifest().segments() {
+        // Refuses a wrong size now, while the idempotency key is still free.
+        chunks::missing(state, keys, &segment.load(state, keys)?.unwrap_or_default())?;
     }
     head.sessions_opened = head.sessions_opened.next();
     head.save(state)?;

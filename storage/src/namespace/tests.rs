@@ -41,7 +41,11 @@ fn chunk(content: &str) -> Chunk {
 }
 
 fn placement(chunk: Chunk, pack: u128) -> Placement {
-    Placement { chunk, location: Location { pack: PackId(pack), offset: 1, length: 2 } }
+    Placement {
+        chunk,
+        location: Location { pack: PackId(pack), offset: 1, length: 2 },
+        damaged: false,
+    }
 }
 
 /// A put of one chunk, with `more` fields.

@@ -1,9 +1,11 @@
 //! A commit in progress. Each op sees the events of those before it through an overlay, which
 //! reaches the state only if every op succeeds.
 
+use std::cell::Cell;
+
 use tidemark_protocol::wire::Operation;
 use tidemark_protocol::{Code, EntryId, Failure, NameError, Seq, Time, VersionId, limits};
-use tidemark_raft::kv;
+use tidemark_raft::{Fault, kv};
 
 use super::action::Op;
 use super::entry::{Body, Entry, Link};
@@ -14,8 +16,11 @@ use super::{Author, Committed, Content, Moment, Outcome, Version, decide};
 use crate::Refusal;
 use crate::error::{Result, refuse, reply};
 
+/// Of each listed failure, since it may quote two long paths.
+const DETAIL_BYTES: usize = 1024;
+
 pub(super) struct Transaction<'a> {
-    overlay: kv::Overlay<'a>,
+    overlay: Metered<'a>,
     head: Head,
     pub(super) moment: Moment,
     pub(super) author: &'a Author,
@@ -44,7 +49,7 @@ pub(super) fn run(
     author: &Author,
     ops: Vec<Op>,
 ) -> Result<Committed> {
-    let overlay = kv::Overlay::new(state);
+    let overlay = Metered { overlay: kv::Overlay::new(state), reads: Cell::new(0) };
     let mut transaction = Transaction { overlay, head, moment, author, events: Vec::new() };
     let mut outcomes = Vec::with_capacity(ops.len());
     let mut refusal: Option<Refusal> = None;
@@ -53,6 +58,7 @@ pub(super) fn run(
             Ok(outcome) => outcomes.push(outcome),
             Err(failed) => add_failure(&mut refusal, index, failed),
         }
+        transaction.check_size()?;
     }
     if let Some(refusal) = refusal {
         return Err(refusal.into());
@@ -60,7 +66,7 @@ pub(super) fn run(
 
     let commit_seq = Seq(transaction.next_seq().0 - 1);
     let Transaction { overlay, events, .. } = transaction;
-    overlay.into_changes().write_to(state);
+    overlay.overlay.into_changes().write_to(state);
     for event in events {
         head.append(state, &Event { commit_seq, ..event })?;
     }
@@ -70,7 +76,8 @@ pub(super) fn run(
 
 /// The first failure speaks for the commit; the rest are listed with it.
 fn add_failure(all: &mut Option<Refusal>, index: usize, failed: Refusal) {
-    let failure = Failure { index, code: failed.code, detail: failed.detail.clone() };
+    let detail = failed.detail[..failed.detail.floor_char_boundary(DETAIL_BYTES)].to_owned();
+    let failure = Failure { index, code: failed.code, detail };
     let all = match all {
         Some(all) => {
             let room = limits::PAGE_CHUNKS - all.missing_chunks.len();
@@ -113,14 +120,23 @@ impl Transaction<'_> {
         }
     }
 
-    pub(super) fn emit(&mut self, step: Step) -> Result<Outcome> {
-        if self.events.len() == limits::COMMIT_EVENTS {
+    /// All of a shard waits while one commit is applied, so its work is bounded.
+    fn check_size(&self) -> Result<()> {
+        if self.events.len() > limits::COMMIT_EVENTS
+            || self.overlay.reads.get() > limits::COMMIT_LOOKUPS
+        {
             let detail = format!(
-                "a commit makes at most {} changes, new parent folders included",
-                limits::COMMIT_EVENTS
+                "a commit makes at most {} changes and looks up at most {} chunks and folders; split it",
+                limits::COMMIT_EVENTS,
+                limits::COMMIT_LOOKUPS
             );
             return refuse(Code::TooLarge, detail);
         }
+        Ok(())
+    }
+
+    pub(super) fn emit(&mut self, step: Step) -> Result<Outcome> {
+        self.check_size()?;
         let Step { operation, before, mut after, previous_path, conflict } = step;
         let seq = self.next_seq();
         after.entry.change_seq = seq;
@@ -168,7 +184,7 @@ impl Transaction<'_> {
         for name in rest {
             let made = self.create(
                 Vacancy::new(&path, Link { parent, name })?,
-                Body::Folder { size: 0 },
+                Body::EMPTY_FOLDER,
                 false,
             )?;
             (parent, path) = (made.entry, made.path);
@@ -208,5 +224,32 @@ pub(super) fn unchanged(found: &Found) -> Outcome {
         seq: entry.change_seq,
         path: found.path.clone(),
         conflict: false,
+    }
+}
+
+/// Counts reads, wherever they are answered from, so the count is the same on every replica.
+struct Metered<'a> {
+    overlay: kv::Overlay<'a>,
+    reads: Cell<usize>,
+}
+
+impl kv::Read for Metered<'_> {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
+        self.reads.update(|reads| reads + 1);
+        self.overlay.get(key)
+    }
+}
+
+impl kv::Write for Metered<'_> {
+    fn put(&mut self, key: Vec<u8>, value: Vec<u8>) {
+        self.overlay.put(key, value);
+    }
+
+    fn delete(&mut self, key: Vec<u8>) {
+        self.overlay.delete(key);
+    }
+
+    fn retire(&mut self, prefix: Vec<u8>) {
+        self.overlay.retire(prefix);
     }
 }

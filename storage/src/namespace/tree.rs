@@ -10,7 +10,7 @@ use super::action::Spot;
 use super::entry::Entry;
 use super::keys::Keys;
 use super::{Target, Version};
-use crate::error::{Result, refuse};
+use crate::error::{Result, refuse, reply};
 use crate::record::Key;
 
 #[derive(Clone, Copy)]
@@ -161,6 +161,11 @@ impl Tree<'_> {
     /// The same, but a deleted entry comes before one that has taken its name.
     pub(super) fn find_hidden_first(&self, target: &Target) -> Result<Entry> {
         self.find_preferring(target, |entry| Ok(!self.is_visible(entry)?))
+    }
+
+    /// The same, but the file that has this version comes first.
+    pub(super) fn find_with_version(&self, target: &Target, id: VersionId) -> Result<Entry> {
+        self.find_preferring(target, |entry| Ok(reply(self.version(entry, id))?.is_ok()))
     }
 
     fn find_preferring(

@@ -47,10 +47,10 @@ fn the_state_is_pinned() {
     let tables: std::collections::BTreeSet<_> =
         pairs.iter().filter(|(key, _)| key[0] == 3).map(|(key, _)| key[9] as char).collect();
     assert_eq!(String::from_iter(tables), "celmnprstuv");
-    assert_eq!(digest(&pairs), "41b9e6f4a26de3bf");
+    assert_eq!(digest(&pairs), "31db1c4d198b0273");
 }
 
 #[test]
 fn the_commands_are_pinned() {
-    assert_eq!(digest(&history().log), "5c7aaffaecefbef0");
+    assert_eq!(digest(&history().log), "d2f1ead8482ceb95");
 }

@@ -113,9 +113,9 @@ fn to_wire(op: Op) -> wire::Op {
             wire::Op::Move(wire::Move {
                 file_id,
                 path,
-                parent_id: None,
                 to_parent_id: folder(parent),
                 to: to.join("/"),
+                ..Default::default()
             })
         }
         Op::Delete { who, base } => {

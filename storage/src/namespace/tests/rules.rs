@@ -5,7 +5,7 @@ use tidemark_protocol::{AccountId, Chunk, Code, Hash, limits, manifest_hash, wir
 
 use super::{Action, Done, Fixture, asker, chunk, code, placement, put};
 use crate::Paging;
-use crate::namespace::Target;
+use crate::namespace::{Placement, Target};
 
 #[test]
 fn a_refusal_lists_every_failing_op_and_keeps_the_key() {
@@ -100,10 +100,10 @@ fn a_chunk_cannot_be_named_with_another_size() {
 fn a_damaged_chunk_counts_as_missing_until_it_is_uploaded_again() {
     let mut fixture = Fixture::new();
     let (old, new) = (placement(chunk("a"), 1), placement(chunk("a"), 2));
-    fixture.apply(Action::MarkDamaged(old)).unwrap();
+    fixture.apply(Action::Assess(vec![Placement { damaged: true, ..old }])).unwrap();
     assert_eq!(code(fixture.op(put("f", "a", Value::Null))), Code::ChunksMissing);
     fixture.apply(Action::Register(vec![new])).unwrap();
-    fixture.apply(Action::MarkDamaged(old)).unwrap();
+    fixture.apply(Action::Assess(vec![Placement { damaged: true, ..old }])).unwrap();
     fixture.op(put("f", "a", Value::Null)).unwrap();
     assert_eq!(fixture.reader().locate(chunk("a").hash).unwrap(), new);
 }
@@ -144,4 +144,64 @@ fn an_id_from_another_namespace_finds_nothing() {
     let mut id = fixture.op(put("f", "a", Value::Null)).unwrap().file_id;
     id.namespace.0 += 1;
     assert_eq!(code(fixture.op(json!({"op": "delete", "fileId": id}))), Code::NotFound);
+}
+
+#[test]
+fn a_move_cannot_push_paths_below_it_past_the_limit() {
+    let mut fixture = Fixture::new();
+    let deep = vec!["x".repeat(199); 15].join("/");
+    fixture.op(put(&format!("a/{deep}"), "a", Value::Null)).unwrap();
+    let room = limits::PATH_BYTES - deep.len() - 1;
+    let to = |length: usize| format!("{}/{}", &deep[..999], "y".repeat(length - 1000));
+    assert_eq!(
+        code(fixture.op(json!({"op": "move", "path": "a", "to": to(room + 1)}))),
+        Code::PathTooLong
+    );
+    fixture.op(json!({"op": "delete", "path": "a"})).unwrap();
+    assert_eq!(
+        code(fixture.op(json!({"op": "restore", "path": "a", "to": to(room + 1)}))),
+        Code::PathTooLong
+    );
+    fixture.op(json!({"op": "restore", "path": "a", "to": to(room)})).unwrap();
+    assert_eq!(fixture.paths().iter().map(String::len).max(), Some(limits::PATH_BYTES));
+}
+
+#[test]
+fn a_small_commit_cannot_ask_for_unbounded_work() {
+    let mut fixture = Fixture::new();
+    let long =
+        fixture.op(json!({"op": "put", "path": "f", "chunks": vec![chunk("a"); 2000]})).unwrap();
+    fixture.op(put("f", "bb", json!({"onConflict": "replace"}))).unwrap();
+    let restore = json!({"op": "restore", "path": "f", "versionId": long.file_version_id});
+    assert_eq!(code(fixture.commit(json!({"ops": vec![restore; 1000]}))), Code::TooLarge);
+}
+
+#[test]
+fn a_move_or_a_restore_honours_its_base() {
+    let mut fixture = Fixture::new();
+    let old = fixture.op(put("f", "a", Value::Null)).unwrap().file_version_id;
+    let new = fixture.op(put("f", "bb", json!({"onConflict": "replace"}))).unwrap().file_version_id;
+    let restore =
+        |base| json!({"op": "restore", "path": "f", "versionId": old, "baseVersionId": base});
+    assert_eq!(
+        code(fixture.op(json!({"op": "move", "path": "f", "to": "g", "baseVersionId": old}))),
+        Code::Conflict
+    );
+    assert_eq!(code(fixture.op(restore(old))), Code::Conflict);
+    fixture.op(restore(new)).unwrap();
+}
+
+#[test]
+fn a_path_still_leads_to_a_deleted_file_whose_name_was_taken() {
+    let mut fixture = Fixture::new();
+    let old = fixture.op(put("f", "a", Value::Null)).unwrap();
+    fixture.op(json!({"op": "delete", "path": "f"})).unwrap();
+    fixture.op(put("f", "bb", Value::Null)).unwrap();
+    let found = fixture.reader().version(&Target::path("f".parse().unwrap()), old.file_version_id);
+    assert_eq!(found.unwrap().0, old.file_id);
+    assert_eq!(code(fixture.op(json!({"op": "restore", "path": "f"}))), Code::AlreadyExists);
+    assert_eq!(
+        fixture.op(json!({"op": "restore", "path": "f", "to": "g"})).unwrap().file_id,
+        old.file_id
+    );
 }
