@@ -17,6 +17,7 @@ use std::time::Instant;
 
 use axum::Router;
 use axum::extract::{MatchedPath, Request, State};
+use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Method};
 use axum::middleware::{self, Next};
 use axum::response::Response;
@@ -25,6 +26,7 @@ use tidemark_protocol::{Code, Problem};
 use tower_http::cors::{AllowHeaders, AllowOrigin, Any, CorsLayer};
 use utoipa_axum::router::OpenApiRouter;
 
+use self::extract::BodyRead;
 pub(crate) use self::front::Front;
 use self::reply::{Refused, Result};
 use crate::service::Service;
@@ -83,13 +85,17 @@ fn cors(origins: Vec<HeaderValue>) -> CorsLayer {
 }
 
 /// Metrics and logs name a request by its route. Its path may hold a file's name, or a signed URL.
-async fn observe(State(app): State<App>, request: Request, next: Next) -> Response {
+async fn observe(State(app): State<App>, mut request: Request, next: Next) -> Response {
     const METHODS: [Method; 5] =
         [Method::GET, Method::POST, Method::PUT, Method::DELETE, Method::HEAD];
     let method = METHODS.into_iter().find(|method| method == request.method());
     let matched = request.extensions().get::<MatchedPath>().cloned();
     let start = Instant::now();
-    let response = next.run(request).await;
+    let body_read = BodyRead::track(&mut request);
+    let mut response = next.run(request).await;
+    if body_read.is_some_and(|read| !read.get()) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
 
     let (metrics, seconds) = (&app.service.metrics, start.elapsed().as_secs_f64());
     let (method, route) = (

@@ -2,13 +2,16 @@
 
 use std::str::FromStr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::Version;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use hyper::body::Body as _;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -158,26 +161,51 @@ pub(super) fn page_limit(limit: Option<u64>) -> Result<usize> {
     }
 }
 
+/// Whether a request's body has been read to its end. If it has not, an HTTP/1 connection closes after
+/// the reply, which must say so, or the client will send its next request into it.
+#[derive(Clone, Default)]
+pub(super) struct BodyRead(Arc<AtomicBool>);
+
+impl BodyRead {
+    /// None if the connection does not depend on it.
+    pub(super) fn track(request: &mut Request) -> Option<Self> {
+        let matters = request.version() <= Version::HTTP_11 && !request.body().is_end_stream();
+        matters.then(|| request.extensions_mut().get_or_insert_default::<Self>().clone())
+    }
+
+    pub(super) fn get(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
+
 impl FromRequest<App> for Body {
     type Rejection = Refused;
 
-    async fn from_request(request: Request, _: &App) -> Result<Self> {
+    async fn from_request(mut request: Request, _: &App) -> Result<Self> {
+        let read = request.extensions_mut().remove::<BodyRead>();
         let body = request.into_body();
         let declared_bytes = body.size_hint().exact();
-        let pieces = futures::stream::try_unfold(body.into_data_stream(), async |mut pieces| {
-            match tokio::time::timeout(STALL, pieces.next()).await {
-                Ok(Some(Ok(piece))) => Ok(Some((piece, pieces))),
-                Ok(None) => Ok(None),
-                Ok(Some(Err(_))) => Err(Problem::new(
-                    Code::IncompleteBody,
-                    "the body was cut off, so nothing was published",
-                )),
-                Err(_) => Err(Problem::new(
-                    Code::RequestTimeout,
-                    format!("the body sent nothing for {} seconds", STALL.as_secs()),
-                )),
-            }
-        });
+        let pieces = futures::stream::try_unfold(
+            (body.into_data_stream(), read),
+            async |(mut pieces, read)| {
+                let piece = tokio::time::timeout(STALL, pieces.try_next()).await.map_err(|_| {
+                    Problem::new(
+                        Code::RequestTimeout,
+                        format!("the body sent nothing for {} seconds", STALL.as_secs()),
+                    )
+                })?;
+                let piece = piece.map_err(|_| {
+                    Problem::new(
+                        Code::IncompleteBody,
+                        "the body was cut off, so nothing was published",
+                    )
+                })?;
+                if let Some(BodyRead(read)) = &read {
+                    read.store(piece.is_none() || pieces.is_end_stream(), Relaxed);
+                }
+                Ok(piece.map(|piece| (piece, (pieces, read))))
+            },
+        );
         Ok(Self::new(pieces.boxed(), declared_bytes))
     }
 }

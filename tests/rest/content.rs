@@ -189,6 +189,15 @@ async fn a_client_that_is_still_sending_gets_to_read_its_refusal() {
 }
 
 #[tokio::test]
+async fn a_reply_says_so_exactly_when_its_connection_will_close() {
+    let drive = Drive::start().await;
+    assert_eq!(drive.put("f", "read").await.header("connection"), None);
+    assert_eq!(drive.put("f?onConflict=fail", "refused").await.header("connection"), None);
+    assert_eq!(drive.commit(json!([])).await.header("connection"), None);
+    assert_eq!(drive.put("f?mtime=bad", "unread").await.header("connection"), Some("close"));
+}
+
+#[tokio::test]
 async fn many_chunks_go_up_and_down_in_one_request() {
     let drive = Drive::start().await;
     let contents: Vec<_> =
