@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, FuturesOrdered, StreamExt, TryStreamExt};
 use tidemark_protocol::wire::Version;
-use tidemark_protocol::{Chunk, EntryId, NamespaceId, total_size};
+use tidemark_protocol::{Chunk, Code, EntryId, NamespaceId, total_size};
 
 use crate::batch::batch_length;
 use crate::staging::{Staged, is_in_place};
@@ -72,7 +72,7 @@ impl Client {
         self.download_all(download.file_id.namespace, &[download], progress).await?.remove(0)
     }
 
-    /// Gives one result for each download: one that cannot be written does not hold back the rest.
+    /// Gives one result for each download: one that is damaged or cannot be written does not hold back the rest.
     /// After an error of the whole, some may be in place.
     pub async fn download_all(
         &self,
@@ -81,12 +81,36 @@ impl Client {
         progress: &Progress,
     ) -> Result<Vec<Result<()>>> {
         let mut results = Vec::with_capacity(downloads.len());
-        for group in downloads.chunks(GROUP_FILES) {
-            let steps = self.plan(group, progress).await?;
-            let wanted = steps.iter().flatten().flat_map(Step::chunks).copied().collect();
-            let mut content = self.read(namespace, wanted, progress);
-            let mut placing = FuturesOrdered::new();
-            let mut unread = 0;
+        let mut groups: Vec<_> =
+            downloads.chunks(GROUP_FILES).rev().map(|group| (group, progress.clone())).collect();
+        while let Some((group, progress)) = groups.pop() {
+            match self.download_group(namespace, group, &progress).await {
+                Ok(done) => results.extend(done),
+                Err(error) if error.code() != Some(Code::ChunkDamaged) => return Err(error),
+                Err(error) if group.len() == 1 => {
+                    results.push(Err(Error::local(&group[0].target, io::Error::other(error))))
+                }
+                // Damage fails a whole batch. Halving finds the files that it is in.
+                Err(_) => {
+                    let (first, second) = group.split_at(group.len() / 2);
+                    groups.extend([second, first].map(|half| (half, Progress::default())));
+                }
+            }
+        }
+        Ok(results)
+    }
+
+    async fn download_group(
+        &self,
+        namespace: NamespaceId,
+        group: &[Download],
+        progress: &Progress,
+    ) -> Result<Vec<Result<()>>> {
+        let steps = self.plan(group, progress).await?;
+        let wanted = steps.iter().flatten().flat_map(Step::chunks).copied().collect();
+        let mut content = self.read(namespace, wanted, progress);
+        let (mut results, mut placing, mut unread) = (Vec::new(), FuturesOrdered::new(), 0);
+        let fetching = async {
             for (download, step) in group.iter().cloned().zip(steps) {
                 // What a failed write left in the stream belongs to no later file.
                 next_pieces(&mut content, &mut unread).try_for_each(|_| async { Ok(()) }).await?;
@@ -107,9 +131,11 @@ impl Client {
                     results.extend(placing.next().await);
                 }
             }
-            results.extend(placing.collect::<Vec<_>>().await);
-        }
-        Ok(results)
+            Ok(())
+        };
+        let fetched: Result<()> = fetching.await;
+        results.extend(placing.collect::<Vec<_>>().await);
+        fetched.map(|()| results)
     }
 
     async fn plan(&self, group: &[Download], progress: &Progress) -> Result<Vec<io::Result<Step>>> {

@@ -6,6 +6,7 @@ use std::path::{Path as LocalPath, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use tidemark_client::sync::STATE_FOLDER;
 use tidemark_client::{Source, Upload};
 use tidemark_protocol::wire::Kind;
 use tidemark_protocol::{Name, Path};
@@ -86,7 +87,11 @@ impl Plan<'_> {
     fn walk(&mut self, local: &LocalPath, path: Path) {
         // The remote paths of the folders above the current entry.
         let mut parents = vec![path];
-        let mut walk = WalkDir::new(local).min_depth(1).sort_by_file_name().into_iter();
+        let mut walk = WalkDir::new(local)
+            .min_depth(1)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != STATE_FOLDER);
         while let Some(entry) = walk.next() {
             let entry = match entry {
                 Ok(entry) => entry,

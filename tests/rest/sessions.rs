@@ -170,3 +170,18 @@ async fn a_refused_session_leaves_its_key_free() {
     drive.post("upload-sessions", request).await.problem(400, "chunk_size_mismatch");
     assert_eq!(drive.open("f", &chunks(&[b"held"])).await["missingChunks"], json!([]));
 }
+
+#[tokio::test]
+async fn the_sdk_moves_chunks_by_signed_url() {
+    let drive = Drive::start().await;
+    let (client, wanted) = (drive.server.client(), chunks(&[b"content"]));
+    let session = drive.open("f", &wanted).await;
+    client.put_signed_chunk(text(&session["signedUrls"][0]), "content".into()).await.unwrap();
+    let file = drive.finish(&session, &wanted).await.ok()["fileId"].clone();
+    let manifest =
+        drive.api.get(&format!("/v1/files/{}/download-manifest", text(&file))).await.ok();
+    assert_eq!(
+        client.get_signed_chunk(text(&manifest["signedUrls"][0]), wanted[0]).await.unwrap(),
+        "content"
+    );
+}

@@ -152,6 +152,19 @@ async fn a_chunk_that_reads_well_again_is_no_longer_damaged() {
 }
 
 #[tokio::test]
+async fn a_damaged_file_does_not_keep_the_rest_of_its_folder_from_coming_down() {
+    let drive = Drive::start().await;
+    drive.put("d/c", "lost").await.ok();
+    fs::remove_file(&drive.packs()[0]).unwrap();
+    for name in ["a", "b", "e", "f"] {
+        drive.put(&format!("d/{name}"), name).await.ok();
+    }
+    let device = drive.server.device();
+    device.run(&["get", "d"]).await.failed_with("d/c");
+    assert_eq!(device.names("d"), ["a", "b", "e", "f"]);
+}
+
+#[tokio::test]
 async fn damage_late_in_a_file_cuts_the_reply_off() {
     let drive = Drive::start().await;
     let start = noise(1, 20 * MIB);
