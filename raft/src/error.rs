@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use openraft::errors::{ForwardReason, ForwardToLeader};
+use serde::{Deserialize, Serialize};
 
 use crate::types::Types;
 use crate::{Fault, GroupId, MAX_COMMAND_BYTES, NodeId};
@@ -26,6 +27,8 @@ pub enum Error {
     Directory { path: PathBuf, error: io::Error },
     #[error("cannot start group {group}: {cause}")]
     Start { group: GroupId, cause: String },
+    #[error("cannot listen for peers: {0}")]
+    Listen(io::Error),
     #[error("cannot register metrics: {0}")]
     Metrics(#[from] prometheus::Error),
     #[error(transparent)]
@@ -33,13 +36,17 @@ pub enum Error {
 }
 
 /// What kept a group from answering.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Cause {
     /// Carries the leader, if this node knows of one.
     #[error("this node is not the leader")]
     NotLeader(Option<NodeId>),
     #[error("a majority of the nodes cannot be reached")]
     NoQuorum,
+    #[error("the leader was lost before it answered")]
+    LeaderLost,
+    #[error("this node has no copy that is up to date")]
+    Behind,
     #[error("the server's data disk is nearly full; free some space on it")]
     DiskFull,
     #[error("the log did not answer in time")]

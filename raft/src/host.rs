@@ -1,39 +1,53 @@
-//! One node's database, its fsync thread and its groups.
+//! One node's database, its fsync thread, its transport and its groups.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::FutureExt;
+use futures::future::{BoxFuture, join_all};
+use parking_lot::RwLock;
 use prometheus::Registry;
+use serde_bytes::ByteBuf;
+use tokio::net::TcpListener;
 use tokio::sync::Mutex;
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinSet, spawn_blocking};
 
 use crate::db::Db;
 use crate::disk::Disk;
 use crate::fault::Alarm;
+use crate::group::Handle;
 use crate::journal::Journal;
+use crate::message::{Dispatcher, Request};
 use crate::metrics::Metrics;
-use crate::replica::Replica;
-use crate::{Cause, Error, Group, GroupId, Machine, NodeId, state};
+use crate::salvage::{reach, salvage};
+use crate::seat::{NewLogic, Seat};
+use crate::state::Space;
+use crate::transport::{self, Lane, Transport};
+use crate::{
+    Authority, CallError, Cause, Error, Group, GroupId, Machine, NodeId, Service, View, state,
+};
 
 /// Cloning it is cheap. The directory is held until the last host, [`Group`] and
-/// [`View`](crate::View) is dropped.
+/// [`View`] is dropped.
 #[derive(Clone)]
 pub struct Host {
     pub(crate) shared: Arc<Shared>,
-    /// `None` after shutdown.
-    replicas: Arc<Mutex<Option<Replicas>>>,
+    groups: Arc<Groups>,
+    /// The task that listens for peers. The lock is also held while a group is attached.
+    listening: Arc<Mutex<JoinSet<()>>>,
 }
 
-type Replicas = BTreeMap<GroupId, Arc<Replica>>;
+/// `None` after shutdown.
+pub(crate) type Groups = RwLock<Option<BTreeMap<GroupId, Arc<Handle>>>>;
 
 /// What the groups of a node have in common.
 pub(crate) struct Shared {
     pub node: NodeId,
     pub db: Arc<Db>,
     pub journal: Arc<Journal>,
+    pub transport: Arc<Transport>,
     pub metrics: Metrics,
     pub alarm: Alarm,
 }
@@ -53,9 +67,11 @@ impl Host {
         let alarm = Alarm::default();
         let journal = Journal::start(db.clone(), metrics.sync.clone(), alarm.clone())
             .map_err(|error| Error::Directory { path: dir.to_owned(), error })?;
+        let (journal, transport) = (Arc::new(journal), Arc::new(Transport::new(node)));
         Ok(Self {
-            shared: Arc::new(Shared { node, db, journal: Arc::new(journal), metrics, alarm }),
-            replicas: Arc::new(Mutex::new(Some(Replicas::new()))),
+            shared: Arc::new(Shared { node, db, journal, transport, metrics, alarm }),
+            groups: Arc::new(RwLock::new(Some(BTreeMap::new()))),
+            listening: Arc::default(),
         })
     }
 
@@ -63,19 +79,100 @@ impl Host {
         self.shared.node
     }
 
-    /// Opens the group, founding it with this node as its only voter if it is new. On return,
-    /// everything acknowledged before a restart is readable.
+    /// Makes a group known to this node, and opens its replica if the node holds one.
+    pub async fn attach<M: Machine>(&self, id: GroupId, machine: M) -> Result<Group<M>, Error> {
+        let machine = Arc::new(machine);
+        self.seat(id, Box::new(move || state::erase(machine.clone()))).await.map(Group::new)
+    }
+
+    /// Attaches a group and [founds](Group::found) it.
     pub async fn found<M: Machine>(&self, id: GroupId, machine: M) -> Result<Group<M>, Error> {
-        let failed = |cause| Error::Start { group: id, cause };
-        let mut replicas = self.replicas.lock().await;
-        let replicas = replicas.as_mut().ok_or(Error::Unavailable(Cause::Stopped))?;
-        if replicas.contains_key(&id) {
-            return Err(failed("it is already open".into()));
+        let group = self.attach(id, machine).await?;
+        group.found().await?;
+        Ok(group)
+    }
+
+    /// The future is boxed so that openraft is compiled here, and not in each caller's crate.
+    fn seat(&self, id: GroupId, logic: NewLogic) -> BoxFuture<'_, Result<Arc<Handle>, Error>> {
+        let seated = async move {
+            let _exclusive = self.listening.lock().await;
+            self.check_unattached(id)?;
+            let handle = Arc::new(Handle::new(Seat::open(self.shared.clone(), id, logic).await?));
+            self.groups.write().get_or_insert_default().insert(id, handle.clone());
+            Ok(handle)
+        };
+        seated.boxed()
+    }
+
+    fn check_unattached(&self, id: GroupId) -> Result<(), Error> {
+        match self.groups.read().as_ref().map(|groups| groups.contains_key(&id)) {
+            Some(false) => Ok(()),
+            Some(true) => Err(Error::Start { group: id, cause: "it is already open".into() }),
+            None => Err(Error::Unavailable(Cause::Stopped)),
         }
-        let replica = Replica::found(&self.shared, id, state::erase(machine)).await;
-        let replica = Arc::new(replica.map_err(|error| failed(error.to_string()))?);
-        replicas.insert(id, replica.clone());
-        Ok(Group::new(replica))
+    }
+
+    /// The state of a group that is not attached, if this node has a replica. It blocks.
+    pub fn peek(&self, id: GroupId) -> Result<Option<View>, Error> {
+        self.check_unattached(id)?;
+        let db = &self.shared.db;
+        let view = |_| Ok(Space::open(db.clone(), id)?.view());
+        reach(db, id)?.map(view).transpose()
+    }
+
+    /// Forces this node to be the only voter of a group that is not attached, from the furthest
+    /// copy that it or any of `others` has, or else from nothing. It blocks.
+    ///
+    /// What only other replicas had is lost, and they must never meet this one again.
+    pub fn salvage(&self, id: GroupId, others: &[Host]) -> Result<(), Error> {
+        self.check_unattached(id)?;
+        let others = Vec::from_iter(others.iter().map(|other| &*other.shared.db));
+        Ok(salvage(&self.shared.db, &others, id, self.shared.node)?)
+    }
+
+    /// Starts to answer peers, and tells them to reach this node at `address`.
+    pub async fn listen(
+        &self,
+        listener: TcpListener,
+        address: String,
+        authority: &Authority,
+        service: Arc<dyn Service>,
+    ) -> Result<(), Error> {
+        let transport = self.shared.transport.clone();
+        transport.identify(authority, address).map_err(Error::Listen)?;
+        let dispatcher = Arc::new(Dispatcher { groups: Arc::downgrade(&self.groups), service });
+        self.listening.lock().await.spawn(transport::listen(listener, transport, dispatcher));
+        Ok(())
+    }
+
+    /// Says where the members are, and which nodes to refuse. Call it after [`Self::listen`].
+    pub fn set_peers(&self, addresses: BTreeMap<NodeId, String>, removed: BTreeSet<NodeId>) {
+        self.shared.transport.set_peers(addresses, removed);
+    }
+
+    /// Whether `node` is this one, or is connected to it now.
+    pub fn is_up(&self, node: NodeId) -> bool {
+        self.shared.transport.is_up(node)
+    }
+
+    /// Calls another node's [`Service`], with no time limit while that node lives. Dropping the
+    /// future cancels the call there too.
+    pub async fn call(&self, node: NodeId, request: Vec<u8>) -> Result<Vec<u8>, CallError> {
+        let request = Request::Service(request.into());
+        self.shared.transport.call(node, Lane::Bulk, &request).await.map(ByteBuf::into_vec)
+    }
+
+    /// Resolves once a peer has refused this node as one that was removed.
+    pub async fn expelled(&self) {
+        self.shared.transport.local.expelled.wait().await;
+    }
+
+    /// Hands over every group that this node leads and can hand over, before it stops.
+    pub async fn abdicate(&self) {
+        let handles = self.groups.read().clone().unwrap_or_default();
+        let replicas = handles.values().filter_map(|handle| handle.seat.replica());
+        let heirs = self.shared.transport.peers();
+        join_all(replicas.map(async |replica| replica.hand_over(&heirs).await)).await;
     }
 
     /// Fails as proposals do while the data disk is nearly full. Whoever else writes to that disk
@@ -95,9 +192,11 @@ impl Host {
 
     /// Stops the groups and syncs the database. Proposals under way end with an unknown outcome.
     pub async fn shutdown(&self) {
-        let mut replicas = self.replicas.lock().await;
-        let stopping = replicas.take().unwrap_or_default();
-        join_all(stopping.values().map(|replica| replica.stop())).await;
+        let mut listening = self.listening.lock().await;
+        listening.shutdown().await;
+        self.shared.transport.close();
+        let stopping = self.groups.write().take().unwrap_or_default();
+        join_all(stopping.values().map(|handle| handle.stop())).await;
         let journal = self.shared.journal.clone();
         spawn_blocking(move || journal.close()).await.ok();
     }

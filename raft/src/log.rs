@@ -6,8 +6,9 @@
 //! | 1 | the vote |
 //! | 2 | the last entry known to be committed |
 //! | 3 | the last entry purged |
+//! | 4 | the last entry of a log that was erased |
 //!
-//! Every write goes through the [`Journal`], which keeps them in order.
+//! While the group runs, every write goes through the [`Journal`], which keeps them in order.
 
 mod segments;
 mod tail;
@@ -20,7 +21,7 @@ use std::sync::Arc;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogIdOptionExt, LogState, RaftLogReader};
 use parking_lot::Mutex;
-use rocksdb::DBRawIterator;
+use rocksdb::{DBRawIterator, WriteBatch};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
@@ -37,6 +38,7 @@ const ENTRY: u8 = 0;
 const VOTE: u8 = 1;
 const COMMITTED: u8 = 2;
 const PURGED: u8 = 3;
+const FLOOR: u8 = 4;
 
 /// What one replication message carries, give or take its last entry.
 const MESSAGE_BYTES: usize = 2 << 20;
@@ -66,7 +68,7 @@ impl Log {
         group: GroupId,
         in_use: InUse,
     ) -> Result<Self, Fault> {
-        let vote = Arc::new(Mutex::new(db.load(db.log(), &db::prefix(group, VOTE))?));
+        let vote = Arc::new(Mutex::new(vote(&db, group)?));
         let committed = db.load(db.log(), &db::prefix(group, COMMITTED))?;
         let mut segments = Segments::new(db.disk.budget);
         let reader = Reader { db, group, tail: Arc::default(), vote, _in_use: in_use };
@@ -104,7 +106,7 @@ impl RaftLogStorage<Types> for Log {
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
         let reader = self.reader.clone();
-        Ok(spawn_blocking(move || reader.bounds()).await??)
+        Ok(spawn_blocking(move || bounds(&reader.db, reader.group)).await??)
     }
 
     async fn get_log_reader(&mut self) -> Reader {
@@ -172,20 +174,13 @@ impl RaftLogStorage<Types> for Log {
 }
 
 impl Reader {
-    fn iterator(&self, indexes: Range<u64>) -> DBRawIterator<'_> {
-        let key = |index| entry_key(self.group, index);
-        let mut options = db::between(key(indexes.start), key(indexes.end));
-        options.fill_cache(false);
-        self.db.rocks.raw_iterator_cf_opt(self.db.log(), options)
-    }
-
     /// Shows stored entries to `visitor` for as long as it returns true.
     fn visit(
         &self,
         indexes: Range<u64>,
         mut visitor: impl FnMut(&[u8]) -> Result<bool, Fault>,
     ) -> Result<(), Fault> {
-        let mut iterator = self.iterator(indexes);
+        let mut iterator = iterator(&self.db, self.group, indexes);
         iterator.seek_to_first();
         while let Some(bytes) = iterator.value()
             && visitor(bytes)?
@@ -193,15 +188,6 @@ impl Reader {
             iterator.next();
         }
         Ok(iterator.status()?)
-    }
-
-    fn bounds(&self) -> Result<LogState<Types>, Fault> {
-        let purged = self.db.load(self.db.log(), &db::prefix(self.group, PURGED))?;
-        let mut iterator = self.iterator(0..u64::MAX);
-        iterator.seek_to_last();
-        iterator.status()?;
-        let last = iterator.value().map(Entry::decode).transpose()?.map(|entry| entry.log_id);
-        Ok(LogState { last_purged_log_id: purged, last_log_id: last.or(purged) })
     }
 
     /// The entries in `indexes`, up to the one that reaches `max_bytes` on disk or in the tail.
@@ -252,6 +238,70 @@ impl RaftLogReader<Types> for Reader {
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
         Ok(*self.vote.lock())
     }
+}
+
+fn iterator(db: &Db, group: GroupId, indexes: Range<u64>) -> DBRawIterator<'_> {
+    let mut options = db::between(entry_key(group, indexes.start), entry_key(group, indexes.end));
+    options.fill_cache(false);
+    db.rocks.raw_iterator_cf_opt(db.log(), options)
+}
+
+fn bounds(db: &Db, group: GroupId) -> Result<LogState<Types>, Fault> {
+    let purged = db.load(db.log(), &db::prefix(group, PURGED))?;
+    let mut iterator = iterator(db, group, 0..u64::MAX);
+    iterator.seek_to_last();
+    iterator.status()?;
+    let last = iterator.value().map(Entry::decode).transpose()?.map(|entry| entry.log_id);
+    Ok(LogState { last_purged_log_id: purged, last_log_id: last.or(purged) })
+}
+
+pub(crate) fn last_id(db: &Db, group: GroupId) -> Result<Option<LogId>, Fault> {
+    Ok(bounds(db, group)?.last_log_id)
+}
+
+pub(crate) fn vote(db: &Db, group: GroupId) -> Result<Option<Vote>, Fault> {
+    db.load(db.log(), &db::prefix(group, VOTE))
+}
+
+pub(crate) fn floor(db: &Db, group: GroupId) -> Result<Option<LogId>, Fault> {
+    db.load(db.log(), &db::prefix(group, FLOOR))
+}
+
+/// The writes that erase a stopped log. Its vote and its end are kept: they are promises.
+pub(crate) fn forget(
+    db: &Db,
+    group: GroupId,
+    floor: Option<LogId>,
+) -> Result<impl FnOnce(&mut WriteBatch), Fault> {
+    let floor = floor.as_ref().map(Record::encode).transpose()?;
+    Ok(move |batch: &mut WriteBatch| {
+        batch.delete_range_cf(db.log(), db::prefix(group, ENTRY), db::prefix(group, VOTE));
+        batch.delete_range_cf(db.log(), db::prefix(group, COMMITTED), db::prefix(group, FLOOR));
+        if let Some(floor) = floor {
+            batch.put_cf(db.log(), db::prefix(group, FLOOR), floor);
+        }
+    })
+}
+
+/// Adds an entry that no leader wrote to a stopped log, behind `last`, which may be in the state
+/// alone.
+pub(crate) fn forge(
+    db: &Db,
+    group: GroupId,
+    last: Option<LogId>,
+    entry: &Entry,
+    vote: &Vote,
+) -> Result<(), Fault> {
+    let mut batch = WriteBatch::new();
+    if let Some(last) = last
+        && last_id(db, group)? < Some(last)
+    {
+        batch.delete_range_cf(db.log(), db::prefix(group, ENTRY), db::prefix(group, VOTE));
+        batch.put_cf(db.log(), db::prefix(group, PURGED), last.encode()?);
+    }
+    batch.put_cf(db.log(), entry_key(group, entry.log_id.index), entry.encode()?);
+    batch.put_cf(db.log(), db::prefix(group, VOTE), vote.encode()?);
+    db.write_durably(batch)
 }
 
 fn entry_key(group: GroupId, index: u64) -> Vec<u8> {

@@ -6,7 +6,8 @@ use crate::{Fault, kv};
 /// What the leader adds to each log entry, so that a machine needs no clock and no randomness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
-    /// The leader's wall clock, in milliseconds since 1970. It may fall from one entry to the next.
+    /// The leader's wall clock, in milliseconds since 1970, or its peers' if it is far from theirs.
+    /// It may fall from one entry to the next.
     pub time_ms: i64,
     /// A random mark, renewed whenever a node starts or wins an election. A term cannot serve: a
     /// cluster restored from a copy counts through the same terms again.
@@ -27,10 +28,15 @@ pub trait Machine: Send + Sync + 'static {
         command: Self::Command,
     ) -> Result<Self::Reply, Fault>;
 
+    /// Commands with different keys take turns in the queue, so that none can starve the others.
+    fn queue_key(_command: &Self::Command) -> u64 {
+        0
+    }
+
     /// Called on every replica once the commands behind `replies` show in new views, and before any
     /// proposer hears of them. It must not block.
     fn applied(&self, replies: &[Self::Reply]);
 
-    /// Called once a snapshot has replaced the whole state. It must not block.
+    /// Called once the whole state has been replaced or erased. It must not block.
     fn replaced(&self);
 }

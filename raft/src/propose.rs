@@ -1,203 +1,239 @@
-//! The queue of commands, and the task that packs them into log entries.
+//! The queue of commands, and the task that takes them to the log, here or on the leader.
 //!
-//! There is no timer: a command goes out at once unless enough entries are in flight already, and
-//! those that queue up meanwhile share the next.
+//! There is no timer: a command goes out at once unless enough batches are in flight already, and
+//! those that queue up meanwhile share the next. A command is tried again only when it is certain
+//! that it was not done.
+
+mod queue;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
+use std::{iter, mem};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use openraft::async_runtime::WatchReceiver;
-use openraft::errors::ClientWriteError;
-use openraft::impls::OneshotResponder;
-use prometheus::Histogram;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use tokio::sync::mpsc::error::TrySendError;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
 
-use crate::db::Db;
-use crate::types::{Batch, LeaderId, Raft, Replies};
-use crate::{Cause, Error, Stamp};
+use self::queue::Queue;
+#[cfg(test)]
+pub(crate) use self::queue::{MAX_QUEUED_BYTES, MAX_QUEUED_COMMANDS};
+use crate::message::ToLeader;
+use crate::seat::Seat;
+use crate::transport::{CallError, Lane};
+use crate::{Cause, Error, NodeId};
 
 /// The largest command, once encoded.
 pub const MAX_COMMAND_BYTES: usize = 16 << 20;
 
-pub(crate) const MAX_QUEUED_COMMANDS: usize = 16_384;
-/// Counts commands in flight too.
-pub(crate) const MAX_QUEUED_BYTES: usize = 64 << 20;
-
-/// An entry ends with the command that reaches either limit.
+/// A batch ends with the command that reaches either limit.
 pub(crate) const ENTRY_BYTES: usize = 1 << 20;
 pub(crate) const ENTRY_COMMANDS: usize = 1024;
 
 /// One is applied, one is synced, and one awaits the next fsync. More would only be smaller.
 pub(crate) const MAX_ENTRIES_IN_FLIGHT: usize = 3;
 
-pub(crate) struct Proposals {
-    queue: mpsc::Sender<(Vec<u8>, Proposer)>,
-    bytes: Arc<Semaphore>,
+#[derive(Clone)]
+pub(crate) struct Proposals(Arc<Waiting>);
+
+struct Waiting {
+    /// `None` once the task has ended.
+    queue: Mutex<Option<Queue<Proposal>>>,
+    arrived: Notify,
 }
 
-struct Proposer {
+struct Proposal {
+    key: u64,
+    command: ByteBuf,
     since: Instant,
-    reply: oneshot::Sender<Result<Vec<u8>, Error>>,
-    _bytes: OwnedSemaphorePermit,
+    origin: Origin,
+    reply: oneshot::Sender<Outcome>,
 }
 
-/// Why an entry brought no replies.
-#[derive(Clone, Copy)]
-enum Failure {
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Here,
+    /// Its own node looks for the leader, so it goes no further than this one.
+    Peer,
+}
+
+/// A command's encoded reply.
+pub(crate) type Outcome = Result<ByteBuf, Failure>;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Failure {
+    Overloaded,
     NotDone(Cause),
     Unknown(Cause),
 }
 
+/// Serves the queue, and refuses what is left in it when dropped.
 struct Batcher {
-    raft: Raft,
-    db: Arc<Db>,
-    queue: mpsc::Receiver<(Vec<u8>, Proposer)>,
-    /// The latest leadership of this process, and the era drawn for it.
-    era: Option<(LeaderId, u32)>,
+    waiting: Arc<Waiting>,
+    seat: Arc<Seat>,
     deadline: Duration,
-    entry_commands: Histogram,
 }
 
 impl Proposals {
     /// Returns the queue, and the task that serves it.
-    pub(crate) fn new(
-        raft: Raft,
-        db: Arc<Db>,
-        deadline: Duration,
-        entry_commands: Histogram,
-    ) -> (Self, impl Future<Output = ()>) {
-        let (sender, queue) = mpsc::channel(MAX_QUEUED_COMMANDS);
-        let batcher = Batcher { raft, db, queue, era: None, deadline, entry_commands };
-        (Self { queue: sender, bytes: Arc::new(Semaphore::new(MAX_QUEUED_BYTES)) }, batcher.run())
+    pub(crate) fn new(seat: Arc<Seat>, deadline: Duration) -> (Self, impl Future<Output = ()>) {
+        let waiting = Waiting { queue: Mutex::new(Some(Queue::new())), arrived: Notify::new() };
+        let waiting = Arc::new(waiting);
+        (Self(waiting.clone()), Batcher { waiting, seat, deadline }.run())
     }
 
     /// Takes an encoded command, and returns its encoded reply.
-    pub(crate) async fn propose(&self, command: Vec<u8>) -> Result<Vec<u8>, Error> {
+    pub(crate) async fn propose(&self, key: u64, command: Vec<u8>) -> Result<ByteBuf, Error> {
         if command.len() > MAX_COMMAND_BYTES {
             return Err(Error::TooLarge(command.len()));
         }
-        let bytes = self.bytes.clone().try_acquire_many_owned(command.len() as u32);
-        let bytes = bytes.map_err(|_| Error::Overloaded)?;
-        let (reply, answer) = oneshot::channel();
-        enqueue(&self.queue, (command, Proposer { since: Instant::now(), reply, _bytes: bytes }))?;
-        answer.await.unwrap_or(Err(Error::OutcomeUnknown(Cause::Stopped)))
+        Ok(self.enqueue(key, command.into(), Origin::Here).await?)
     }
-}
 
-/// Adds to a bounded queue without waiting for room.
-pub(crate) fn enqueue<T>(queue: &mpsc::Sender<T>, item: T) -> Result<(), Error> {
-    queue.try_send(item).map_err(|error| match error {
-        TrySendError::Full(_) => Error::Overloaded,
-        TrySendError::Closed(_) => Error::Unavailable(Cause::Stopped),
-    })
+    /// Runs commands that another node has forwarded.
+    pub(crate) async fn relayed(&self, commands: Vec<(u64, ByteBuf)>) -> Vec<Outcome> {
+        let enqueue = |(key, command)| self.enqueue(key, command, Origin::Peer);
+        let mut outcomes = Vec::with_capacity(commands.len());
+        for outcome in Vec::from_iter(commands.into_iter().map(enqueue)) {
+            outcomes.push(outcome.await);
+        }
+        outcomes
+    }
+
+    fn enqueue(
+        &self,
+        key: u64,
+        command: ByteBuf,
+        origin: Origin,
+    ) -> impl Future<Output = Outcome> + use<> {
+        let ((reply, outcome), bytes) = (oneshot::channel(), command.len());
+        let proposal = Proposal { key, command, since: Instant::now(), origin, reply };
+        let queued = self.0.queue.lock().as_mut().map(|queue| queue.push(key, proposal, bytes));
+        self.0.arrived.notify_one();
+        async move {
+            match queued {
+                Some(true) => outcome.await.unwrap_or(Err(Failure::Unknown(Cause::Stopped))),
+                Some(false) => Err(Failure::Overloaded),
+                None => Err(Failure::NotDone(Cause::Stopped)),
+            }
+        }
+    }
 }
 
 impl Batcher {
-    async fn run(mut self) {
+    async fn run(self) {
         let mut in_flight = FuturesUnordered::new();
         loop {
+            while in_flight.len() < MAX_ENTRIES_IN_FLIGHT
+                && let Some(batch) = self.gather()
+            {
+                in_flight.push(self.deliver(batch));
+            }
             tokio::select! {
                 biased;
                 Some(()) = in_flight.next() => {}
-                Some(first) = self.queue.recv(), if in_flight.len() < MAX_ENTRIES_IN_FLIGHT => {
-                    in_flight.extend(self.send(first));
-                }
-                else => return,
+                () = self.waiting.arrived.notified(), if in_flight.len() < MAX_ENTRIES_IN_FLIGHT => {}
             }
         }
     }
 
-    /// Makes an entry of `first` and the commands behind it. The future answers their proposers.
-    fn send(&mut self, first: (Vec<u8>, Proposer)) -> Option<impl Future<Output = ()> + use<>> {
-        let (commands, proposers) = self.gather(first);
-        let deadline = proposers.first()?.since + self.deadline;
-        let admitted = self.admit();
-        let raft = self.raft.clone();
-        if admitted.is_ok() {
-            self.entry_commands.observe(commands.len() as f64);
+    fn gather(&self) -> Option<Vec<Proposal>> {
+        let mut queue = self.waiting.queue.lock();
+        let (queue, now) = (queue.as_mut()?, Instant::now());
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while bytes < ENTRY_BYTES
+            && batch.len() < ENTRY_COMMANDS
+            && let Some(proposal) = queue.pop()
+        {
+            // Refused while its outcome is certain, since it would have little time left.
+            if now > proposal.since + self.deadline / 2 {
+                proposal.answer(Err(Failure::NotDone(Cause::Deadline)));
+            } else {
+                bytes += proposal.command.len();
+                batch.push(proposal);
+            }
         }
-        Some(async move {
-            let outcome = match admitted {
-                Ok((leader, stamp)) => {
-                    let batch = Batch { stamp, commands: commands.into() };
-                    let written = timeout_at(deadline, write(&raft, leader, batch)).await;
-                    written.unwrap_or(Err(Failure::Unknown(Cause::Deadline)))
-                }
-                Err(cause) => Err(Failure::NotDone(cause)),
+        (!batch.is_empty()).then_some(batch)
+    }
+
+    /// Answers every proposal of the batch.
+    async fn deliver(&self, mut batch: Vec<Proposal>) {
+        let (route, started) = (&self.seat.route, Instant::now());
+        let oldest = batch.iter().map(|proposal| proposal.since).min().unwrap_or(started);
+        loop {
+            // What a peer sent is tried here, whatever this node's own guess.
+            let relayed = batch.iter().any(|proposal| proposal.origin == Origin::Peer);
+            let target = if relayed { self.seat.host.node } else { route.guess() };
+            let outcomes = timeout_at(oldest + self.deadline, self.attempt(target, &batch)).await;
+            let outcomes = outcomes.unwrap_or(Err(Failure::Unknown(Cause::Deadline)));
+            let (outcomes, rest) = match outcomes {
+                Ok(outcomes) => (outcomes, Failure::Unknown(Cause::BadReply)),
+                Err(failure) => (Vec::new(), failure),
             };
-            answer(proposers, outcome);
+            let mut missed = None;
+            let outcomes = outcomes.into_iter().chain(iter::repeat(Err(rest)));
+            for (proposal, outcome) in mem::take(&mut batch).into_iter().zip(outcomes) {
+                match outcome {
+                    Err(Failure::NotDone(cause)) if proposal.origin == Origin::Here => {
+                        missed = Some(cause);
+                        batch.push(proposal);
+                    }
+                    outcome => proposal.answer(outcome),
+                }
+            }
+            let Some(cause) = missed else { return route.reached() };
+            if let Err(cause) = route.missed(target, cause, started).await {
+                return batch
+                    .into_iter()
+                    .for_each(|left| left.answer(Err(Failure::NotDone(cause))));
+            }
+        }
+    }
+
+    async fn attempt(&self, target: NodeId, batch: &[Proposal]) -> Result<Vec<Outcome>, Failure> {
+        if target == self.seat.host.node {
+            let commands = batch.iter().map(|proposal| proposal.command.clone()).collect();
+            let replica = self.seat.leading().map_err(Failure::NotDone)?;
+            let (_, replies) = replica.write(commands).await?;
+            let unencoded = Failure::Unknown(Cause::BadReply);
+            return Ok(replies
+                .into_iter()
+                .map(|reply| Ok(reply.ok_or(unencoded)?.into()))
+                .collect());
+        }
+        let commands = batch.iter().map(|proposal| (proposal.key, proposal.command.clone()));
+        let request = ToLeader::Propose(commands.collect());
+        self.seat.route.call(target, Lane::Log, request).await.map_err(|error| match error {
+            CallError::NotTaken => Failure::NotDone(Cause::NotLeader(None)),
+            CallError::Lost => Failure::Unknown(Cause::LeaderLost),
         })
     }
+}
 
-    fn gather(&mut self, first: (Vec<u8>, Proposer)) -> (Vec<ByteBuf>, Vec<Proposer>) {
-        let expected = ENTRY_COMMANDS.min(1 + self.queue.len());
-        let mut commands = Vec::with_capacity(expected);
-        let mut proposers = Vec::with_capacity(expected);
-        let (now, mut bytes, mut next) = (Instant::now(), 0, Some(first));
-        while let Some((command, proposer)) = next {
-            // Refused while its outcome is certain, since it would have little time left.
-            if now > proposer.since + self.deadline / 2 {
-                proposer.reply.send(Err(Error::Unavailable(Cause::Deadline))).ok();
-            } else {
-                bytes += command.len();
-                commands.push(ByteBuf::from(command));
-                proposers.push(proposer);
-            }
-            let full = bytes >= ENTRY_BYTES || commands.len() == ENTRY_COMMANDS;
-            next = if full { None } else { self.queue.try_recv().ok() };
+impl Drop for Batcher {
+    fn drop(&mut self) {
+        let mut queue = self.waiting.queue.lock().take();
+        while let Some(proposal) = queue.as_mut().and_then(Queue::pop) {
+            proposal.answer(Err(Failure::NotDone(Cause::Stopped)));
         }
-        (commands, proposers)
-    }
-
-    /// Checks that this node can take an entry now, and stamps it.
-    fn admit(&mut self) -> Result<(LeaderId, Stamp), Cause> {
-        let leader = match self.raft.as_leader() {
-            Ok(leader) => *leader.leader_id(),
-            Err(_) if self.raft.metrics().borrow_watched().running_state.is_err() => {
-                return Err(Cause::Stopped);
-            }
-            Err(forward) => return Err(Cause::redirected(&forward)),
-        };
-        if self.db.disk.is_nearly_full() {
-            return Err(Cause::DiskFull);
-        }
-        self.era.take_if(|(drawn_for, _)| *drawn_for != leader);
-        let (_, era) = *self.era.get_or_insert_with(|| (leader, rand::random()));
-        let time_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-        Ok((leader, Stamp { time_ms: time_ms as i64, era }))
     }
 }
 
-/// Writes under `leader` or not at all, so that no era spans two leaderships.
-async fn write(raft: &Raft, leader: LeaderId, batch: Batch) -> Result<Replies, Failure> {
-    let (responder, response) = OneshotResponder::new_pair();
-    let sent = raft.write(batch).with_leader(leader).responder(responder).await;
-    sent.map_err(|_| Failure::NotDone(Cause::Stopped))?;
-    match response.await {
-        Ok(Ok(response)) => Ok(response.data),
-        Ok(Err(ClientWriteError::ForwardToLeader(to))) => {
-            Err(Failure::NotDone(Cause::redirected(&to)))
-        }
-        Ok(Err(ClientWriteError::LogEntryDiscarded(to))) => {
-            Err(Failure::Unknown(Cause::redirected(&to)))
-        }
-        Ok(Err(_)) | Err(_) => Err(Failure::Unknown(Cause::Stopped)),
+impl Proposal {
+    fn answer(self, outcome: Outcome) {
+        self.reply.send(outcome).ok();
     }
 }
 
-fn answer(proposers: Vec<Proposer>, outcome: Result<Replies, Failure>) {
-    let mut outcome = outcome.map(Vec::into_iter);
-    for proposer in proposers {
-        let reply = match &mut outcome {
-            Ok(replies) => replies.next().flatten().ok_or(Error::OutcomeUnknown(Cause::BadReply)),
-            Err(Failure::NotDone(cause)) => Err(Error::Unavailable(*cause)),
-            Err(Failure::Unknown(cause)) => Err(Error::OutcomeUnknown(*cause)),
-        };
-        proposer.reply.send(reply).ok();
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Overloaded => Self::Overloaded,
+            Failure::NotDone(cause) => Self::Unavailable(cause),
+            Failure::Unknown(cause) => Self::OutcomeUnknown(cause),
+        }
     }
 }

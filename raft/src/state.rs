@@ -17,19 +17,26 @@ use std::{io, thread};
 use futures::{Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedMutexGuard, oneshot};
 
 use self::apply::Applier;
 pub(crate) use self::apply::{Logic, erase};
-pub(crate) use self::space::{Applied, Slot, Space};
+pub(crate) use self::space::{Applied, Slot, Space, Staged};
 pub use self::view::View;
-use crate::GroupId;
-use crate::db::Db;
 use crate::metrics::GroupMetrics;
-use crate::replica::InUse;
+use crate::replica::{InUse, Marks};
 use crate::types::{LogId, SnapshotMeta, StoredMembership, Types};
 
-pub(crate) type Snapshot = openraft::type_config::alias::SnapshotOf<Types, View>;
+pub(crate) type Snapshot = openraft::type_config::alias::SnapshotOf<Types, Image>;
+
+/// A snapshot's data.
+pub(crate) enum Image {
+    Whole(View),
+    /// It is in the spare slot, which nothing else may write until it is installed.
+    Staged {
+        _exclusive: OwnedMutexGuard<Option<Staged>>,
+    },
+}
 
 type Job = Box<dyn FnOnce(&mut Applier) + Send>;
 
@@ -43,22 +50,21 @@ pub(crate) struct StateMachine {
 impl StateMachine {
     /// Blocks while it reads the database.
     pub(crate) fn open(
-        db: Arc<Db>,
-        group: GroupId,
+        space: Arc<Space>,
         logic: Box<dyn Logic>,
+        marks: Marks,
         metrics: GroupMetrics,
         in_use: InUse,
-    ) -> io::Result<(Self, Arc<Space>)> {
-        let (space, applied) = Space::open(db, group)?;
-        let space = Arc::new(space);
-        let mut applier = Applier { space: space.clone(), applied, logic, metrics };
+    ) -> io::Result<Self> {
+        let (group, applied) = (space.group, space.applied()?);
+        let mut applier = Applier { space, applied, logic, marks, metrics };
         applier.report();
         let (jobs, queue) = mpsc::channel::<Job>();
         thread::Builder::new().name(format!("raft-apply-{group}")).spawn(move || {
             queue.into_iter().for_each(|job| job(&mut applier));
             drop((applier, in_use));
         })?;
-        Ok((Self { jobs }, space))
+        Ok(Self { jobs })
     }
 
     async fn run<T: Send + 'static>(
@@ -72,7 +78,7 @@ impl StateMachine {
 }
 
 impl RaftStateMachine<Types> for StateMachine {
-    type SnapshotData = View;
+    type SnapshotData = Image;
     type SnapshotBuilder = Self;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
@@ -102,7 +108,7 @@ impl RaftStateMachine<Types> for StateMachine {
         self.clone()
     }
 
-    async fn install_snapshot(&mut self, meta: &SnapshotMeta, source: View) -> io::Result<()> {
+    async fn install_snapshot(&mut self, meta: &SnapshotMeta, source: Image) -> io::Result<()> {
         let meta = meta.clone();
         Ok(self.run(|applier| applier.install(meta, source)).await??)
     }
@@ -114,7 +120,7 @@ impl RaftStateMachine<Types> for StateMachine {
 }
 
 impl RaftSnapshotBuilder<Types> for StateMachine {
-    type SnapshotData = View;
+    type SnapshotData = Image;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         self.run(|applier| applier.snapshot()).await

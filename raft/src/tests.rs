@@ -1,5 +1,6 @@
 //! Tests across modules, on a real database, and the machine that they share.
 
+mod cluster;
 mod faults;
 mod formats;
 mod group;
@@ -26,7 +27,7 @@ use crate::disk::{Budget, Disk};
 use crate::kv::{self, Pair, Read, Scan};
 use crate::log::Log;
 use crate::state::{self, Space, StateMachine};
-use crate::types::{Batch, Entry, LeaderId, LogId};
+use crate::types::{Batch, Entry, LeaderId, LogId, Raft};
 use crate::{Fault, Group, GroupId, Host, Machine, NodeId, Stamp, View, codec};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -85,8 +86,9 @@ impl Machine for Probe {
             Command::Retire(prefix) => state.retire(prefix),
             Command::Count => state.put(COUNTER.into(), (count(state) + 1).to_be_bytes().into()),
             Command::Wait => {
-                self.at_gate.notify_one();
-                drop(self.gate.blocking_lock());
+                // In line for the gate before the test hears of it, so that the test cannot overtake.
+                let arrive = async { self.at_gate.notify_one() };
+                drop(futures::executor::block_on(futures::future::join(self.gate.lock(), arrive)));
             }
             Command::Fail => return Err(Fault::Inconsistent("as the test asked".into())),
         }
@@ -99,6 +101,12 @@ impl Machine for Probe {
 
     fn replaced(&self) {
         *self.replacements.lock() += 1;
+    }
+}
+
+impl Group<Probe> {
+    fn raft(&self) -> Raft {
+        self.handle.seat.replica().unwrap().raft.clone()
     }
 }
 
@@ -185,10 +193,12 @@ impl Stores {
         let host = Host::open(dir, &Registry::new()).await.unwrap();
         let (shared, probe, in_use) = (&host.shared, Probe::default(), watch::Sender::new(()));
         let log = Log::open(shared.db.clone(), shared.journal.clone(), GROUP, in_use.subscribe());
-        let (logic, metrics) = (state::erase(probe.clone()), shared.metrics.of_group(GROUP));
-        let (state, space) =
-            StateMachine::open(shared.db.clone(), GROUP, logic, metrics, in_use.subscribe())
-                .unwrap();
+        let (logic, metrics) =
+            (state::erase(Arc::new(probe.clone())), shared.metrics.of_group(GROUP));
+        let space = Arc::new(Space::open(shared.db.clone(), GROUP).unwrap());
+        let (marks, _) = tokio::sync::mpsc::channel(1);
+        let state =
+            StateMachine::open(space.clone(), logic, marks, metrics, in_use.subscribe()).unwrap();
         Self { log: log.unwrap(), state, space, probe, host, in_use }
     }
 

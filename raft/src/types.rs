@@ -31,7 +31,8 @@ pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
 pub(crate) type StoredMembership = alias::StoredMembershipOf<Types>;
 pub(crate) type Vote = alias::VoteOf<Types>;
 
-/// The encoded commands that share a log entry.
+/// The encoded commands that share a log entry. With none, it is a mark at which each replica
+/// digests its state.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Batch {
     pub stamp: Stamp,

@@ -46,6 +46,13 @@ impl Machine for Shard {
         }
     }
 
+    fn queue_key(command: &Command) -> u64 {
+        match command {
+            Command::Tick => 0,
+            Command::Namespace(id, _) => id.0,
+        }
+    }
+
     fn applied(&self, replies: &[Reply]) {
         let mut waiting = self.watchers.0.lock();
         for reply in replies {
@@ -56,7 +63,7 @@ impl Machine for Shard {
     }
 
     fn replaced(&self) {
-        self.watchers.0.lock().clear();
+        self.watchers.wake_all();
     }
 }
 
@@ -65,6 +72,10 @@ impl Machine for Shard {
 pub struct Watchers(Arc<Mutex<HashMap<NamespaceId, watch::Sender<()>>>>);
 
 impl Watchers {
+    pub fn wake_all(&self) {
+        self.0.lock().clear();
+    }
+
     /// Resolves at the first commit after this call, or sooner. Call it before reading the state.
     pub fn changed(&self, namespace: NamespaceId) -> impl Future<Output = ()> + use<> {
         let mut receiver = self.0.lock().entry(namespace).or_default().subscribe();

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use openraft::EntryPayload;
 
-use super::{Applied, Snapshot, Space, View};
+use super::{Applied, Image, Snapshot, Space};
 use crate::kv::{self, Overlay};
 use crate::metrics::GroupMetrics;
+use crate::replica::Marks;
 use crate::types::{Batch, Entry, Replies, SnapshotMeta, StoredMembership};
 use crate::{Fault, Machine, codec};
 
@@ -27,11 +28,11 @@ pub(crate) trait Logic: Send {
 }
 
 struct Typed<M: Machine> {
-    machine: M,
+    machine: Arc<M>,
     unannounced: Vec<M::Reply>,
 }
 
-pub(crate) fn erase<M: Machine>(machine: M) -> Box<dyn Logic> {
+pub(crate) fn erase<M: Machine>(machine: Arc<M>) -> Box<dyn Logic> {
     Box::new(Typed { machine, unannounced: Vec::new() })
 }
 
@@ -67,12 +68,25 @@ pub(super) struct Applier {
     pub space: Arc<Space>,
     pub applied: Applied,
     pub logic: Box<dyn Logic>,
+    pub marks: Marks,
     pub metrics: GroupMetrics,
 }
 
 impl Applier {
-    /// Applies entries as one write. Each comes with whether a proposer on this node awaits it.
-    pub(super) fn apply(&mut self, entries: Vec<(Entry, bool)>) -> Result<Vec<Replies>, Fault> {
+    /// Each entry comes with whether a proposer on this node awaits it.
+    pub(super) fn apply(&mut self, mut entries: Vec<(Entry, bool)>) -> Result<Vec<Replies>, Fault> {
+        let is_mark = |(entry, _): &(Entry, bool)| matches!(&entry.payload, EntryPayload::Normal(batch) if batch.commands.is_empty());
+        let mut replies = Vec::new();
+        while let Some(mark) = entries.iter().position(is_mark) {
+            let index = entries[mark].0.log_id.index;
+            replies.extend(self.apply_as_one(entries.drain(..=mark).collect())?);
+            self.marks.try_send((index, self.space.view())).ok();
+        }
+        replies.extend(self.apply_as_one(entries)?);
+        Ok(replies)
+    }
+
+    fn apply_as_one(&mut self, entries: Vec<(Entry, bool)>) -> Result<Vec<Replies>, Fault> {
         let _timer = self.metrics.apply_seconds.start_timer();
         let latest = self.space.latest();
         let mut overlay = Overlay::new(&latest);
@@ -96,12 +110,16 @@ impl Applier {
     }
 
     pub(super) fn snapshot(&self) -> Snapshot {
-        Snapshot { meta: self.applied.meta.clone(), snapshot: self.space.view() }
+        Snapshot { meta: self.applied.meta.clone(), snapshot: Image::Whole(self.space.view()) }
     }
 
     /// Replaces the whole state. A crash leaves the old state or the new.
-    pub(super) fn install(&mut self, meta: SnapshotMeta, source: View) -> Result<(), Fault> {
-        self.applied = Applied { slot: self.space.stage(source.pages())?, meta };
+    pub(super) fn install(&mut self, meta: SnapshotMeta, source: Image) -> Result<(), Fault> {
+        if let Image::Whole(view) = &source {
+            self.space.clear_spare()?;
+            view.clone().pages().try_for_each(|page| self.space.stage_page(&page?))?;
+        }
+        self.applied = Applied { slot: self.space.spare(), meta };
         self.space.adopt(&self.applied)?;
         self.report();
         self.logic.replaced();

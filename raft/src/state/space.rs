@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::View;
 use super::recent::Recent;
 use crate::db::{self, Db};
-use crate::kv::{Changes, Pair, Read};
+use crate::kv::{Changes, Read};
 use crate::record::Record;
 use crate::types::SnapshotMeta;
 use crate::{Fault, GroupId};
@@ -37,14 +37,24 @@ pub(crate) struct Applied {
     pub meta: SnapshotMeta,
 }
 
+/// How much of a snapshot has arrived.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Staged {
+    pub transfer: u64,
+    pub pages: u64,
+}
+
 /// The prefix of one slot of one group.
 #[derive(Clone, Copy)]
 pub(super) struct Keys([u8; 5]);
 
-/// One group's state. Any thread may take views; only the group's apply thread writes.
+/// One group's state. Any thread may take views; only the group's apply thread writes the
+/// slot in use.
 pub(crate) struct Space {
     db: Arc<Db>,
-    group: GroupId,
+    pub(super) group: GroupId,
+    /// What the spare slot holds. Whoever writes that slot holds the lock.
+    pub staging: Arc<tokio::sync::Mutex<Option<Staged>>>,
     /// Held while a view is taken, so that the slot is not cleared first.
     slot: RwLock<Slot>,
     /// Only the apply thread takes it.
@@ -57,6 +67,12 @@ pub(super) struct Latest<'a> {
     keys: Keys,
     options: ReadOptions,
     recent: &'a Mutex<Recent>,
+}
+
+impl Applied {
+    pub(crate) fn read(db: &Db, group: GroupId) -> Result<Self, Fault> {
+        Ok(db.load(db.state(), &db::prefix(group, APPLIED))?.unwrap_or_default())
+    }
 }
 
 impl Slot {
@@ -98,12 +114,15 @@ impl Keys {
 
 impl Space {
     /// Also clears what a crash left of a snapshot's installation.
-    pub(super) fn open(db: Arc<Db>, group: GroupId) -> Result<(Self, Applied), Fault> {
-        let applied: Applied =
-            db.load(db.state(), &db::prefix(group, APPLIED))?.unwrap_or_default();
-        let space = Self { db, group, slot: RwLock::new(applied.slot), recent: Mutex::default() };
-        space.clear(applied.slot.other())?;
-        Ok((space, applied))
+    pub(crate) fn open(db: Arc<Db>, group: GroupId) -> Result<Self, Fault> {
+        let slot = RwLock::new(Applied::read(&db, group)?.slot);
+        let space = Self { db, group, slot, staging: Arc::default(), recent: Mutex::default() };
+        space.clear_spare()?;
+        Ok(space)
+    }
+
+    pub(super) fn applied(&self) -> Result<Applied, Fault> {
+        Applied::read(&self.db, self.group)
     }
 
     pub(crate) fn view(&self) -> View {
@@ -148,21 +167,36 @@ impl Space {
         Ok(self.db.rocks.write(batch)?)
     }
 
-    /// Copies a snapshot into the spare slot, a page at a time. The state is untouched.
-    pub(crate) fn stage(
+    pub(super) fn spare(&self) -> Slot {
+        self.slot.read().other()
+    }
+
+    pub(crate) fn clear_spare(&self) -> Result<(), Fault> {
+        self.clear(self.spare())
+    }
+
+    /// Copies a page of a snapshot into the spare slot. The state is untouched.
+    pub(crate) fn stage_page(
         &self,
-        pages: impl Iterator<Item = Result<Vec<Pair>, Fault>>,
-    ) -> Result<Slot, Fault> {
-        let spare = self.slot.read().other();
-        self.clear(spare)?;
-        for page in pages {
-            let mut batch = WriteBatch::new();
-            for (key, value) in page? {
-                batch.put_cf(self.db.state(), self.keys(spare).full(&key), value);
-            }
-            self.db.rocks.write(batch)?;
+        pairs: &[(impl AsRef<[u8]>, impl AsRef<[u8]>)],
+    ) -> Result<(), Fault> {
+        let (keys, mut batch) = (self.keys(self.spare()), WriteBatch::new());
+        for (key, value) in pairs {
+            batch.put_cf(self.db.state(), keys.full(key.as_ref()), value);
         }
-        Ok(spare)
+        Ok(self.db.rocks.write(batch)?)
+    }
+
+    /// Adds the writes that leave nothing of a stopped replica's state.
+    pub(crate) fn erase(&self, batch: &mut WriteBatch) {
+        let key = |kind| db::prefix(self.group, kind);
+        batch.delete_range_cf(self.db.state(), key(0), key(APPLIED + 1));
+        *self.slot.write() = Slot::default();
+        *self.recent.lock() = Recent::default();
+    }
+
+    pub(crate) fn is_nearly_full(&self) -> bool {
+        self.db.disk.is_nearly_full()
     }
 
     /// Durably makes the staged slot that `applied` names the state, and clears the old one.

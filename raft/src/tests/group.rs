@@ -58,7 +58,7 @@ async fn groups_share_an_fsync_and_reply_only_after_it() {
     assert!(poll!(&mut replies).is_pending());
     for group in &groups {
         let next = Some(group.status().applied + 1);
-        group.replica.raft.wait(Some(PATIENCE)).log_index_at_least(next, "appended").await.unwrap();
+        group.raft().wait(Some(PATIENCE)).log_index_at_least(next, "appended").await.unwrap();
         assert_eq!(count(&group.read().await.unwrap()), 0, "reads go on, without the command");
     }
     assert!(poll!(&mut replies).is_pending());
@@ -71,7 +71,7 @@ async fn groups_share_an_fsync_and_reply_only_after_it() {
 #[tokio::test]
 async fn a_read_never_joins_a_round_that_began_before_it() {
     let (_dir, node) = Node::fresh().await;
-    let raft = &node.group.replica.raft;
+    let raft = node.group.raft();
     let gate = node.stall_apply().await;
     let mut early = pin!(node.group.read());
     assert!(poll!(&mut early).is_pending());
@@ -106,8 +106,9 @@ async fn a_stamp_has_the_time_and_an_era_that_lasts_one_leadership() {
     assert!((before..=now_ms()).contains(&first.time_ms));
     assert_eq!(node.run(Command::Count).await.stamp.era, first.era);
 
-    // A vote for a later term unseats the leader, which then wins the next election.
-    let (raft, term) = (node.group.replica.raft.clone(), node.group.status().term);
+    // A vote for a later term unseats the leader, which then wins the next election. The next
+    // command waits for that.
+    let (raft, term) = (node.group.raft(), node.group.status().term);
     let usurper = openraft::Vote::new_committed(term + 1, NodeId(0));
     let heartbeat = openraft::raft::AppendEntriesRequest {
         vote: usurper,
@@ -116,12 +117,6 @@ async fn a_stamp_has_the_time_and_an_era_that_lasts_one_leadership() {
         leader_commit: None,
     };
     raft.append_entries(heartbeat).await.unwrap().unwrap();
-    let refused = node.group.propose(&Command::Count).await.unwrap_err();
-    assert!(matches!(refused, Error::Unavailable(crate::Cause::NotLeader(_))), "{refused}");
-    raft.wait(Some(PATIENCE))
-        .metrics(|m| m.current_term > term && m.state.is_leader(), "")
-        .await
-        .unwrap();
     let second = node.run(Command::Count).await;
     assert_eq!(second.count, 3);
     assert_ne!(second.stamp.era, first.era);
@@ -136,8 +131,14 @@ async fn status_and_metrics_show_a_sole_leader() {
     let (_dir, node) = Node::fresh().await;
     node.run(Command::Count).await;
     let me = node.host.node_id();
-    let expected =
-        Status { leader: Some(me), voters: vec![me], term: 1, applied: 2, is_leader: true };
+    let expected = Status {
+        leader: Some(me),
+        voters: vec![me],
+        learners: vec![],
+        term: 1,
+        applied: 2,
+        is_leader: true,
+    };
     assert_eq!(node.group.status(), expected);
 
     let text = TextEncoder::new().encode_to_string(&node.registry.gather()).unwrap();

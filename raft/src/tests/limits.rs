@@ -12,6 +12,9 @@ use crate::propose::{
 use crate::read::Reads;
 use crate::{Cause, Error, MAX_COMMAND_BYTES};
 
+/// What one key may have of the queue.
+const ROOM: usize = MAX_QUEUED_COMMANDS / 2;
+
 /// Proposes `copies` of a command before the group can take any, and counts those turned away.
 async fn flood(node: &Node, command: &Command, copies: usize) -> usize {
     let proposals = (0..copies).map(|_| Box::pin(unconstrained(node.group.propose(command))));
@@ -31,17 +34,17 @@ async fn flood(node: &Node, command: &Command, copies: usize) -> usize {
 async fn a_full_queue_turns_commands_away_and_recovers() {
     let (_dir, node) = Node::fresh().await;
     let before = node.group.status().applied;
-    assert_eq!(flood(&node, &Command::Count, MAX_QUEUED_COMMANDS + 5).await, 5);
+    assert_eq!(flood(&node, &Command::Count, ROOM + 5).await, 5);
     let entries = node.group.status().applied - before;
-    assert_eq!(entries as usize, MAX_QUEUED_COMMANDS / ENTRY_COMMANDS);
-    assert_eq!(node.run(Command::Count).await.count as usize, MAX_QUEUED_COMMANDS + 1);
+    assert_eq!(entries as usize, ROOM / ENTRY_COMMANDS);
+    assert_eq!(node.run(Command::Count).await.count as usize, ROOM + 1);
 }
 
 #[tokio::test]
 async fn the_queue_and_each_entry_are_bounded_in_bytes() {
     let (_dir, node) = Node::fresh().await;
     let big = put(b"big", &vec![1; ENTRY_BYTES]);
-    let fit = MAX_QUEUED_BYTES / codec::encode(&big).unwrap().len();
+    let fit = (MAX_QUEUED_BYTES / codec::encode(&big).unwrap().len()).div_ceil(2);
     let before = node.group.status().applied;
     assert_eq!(flood(&node, &big, fit + 2).await, 2);
     assert_eq!((node.group.status().applied - before) as usize, fit);
@@ -64,15 +67,14 @@ async fn an_oversized_command_is_refused_and_one_just_under_runs() {
 async fn at_the_deadline_a_sent_command_is_unknown_and_a_queued_one_is_not_done() {
     let (_dir, node) = Node::fresh().await;
     let gate = node.stall_apply().await;
-    let (raft, shared) = (&node.group.replica.raft, &node.host.shared);
-    let (deadline, sizes) = (Duration::from_secs(2), shared.metrics.of_group(GROUP).entry_commands);
-    let (proposals, batcher) = Proposals::new(raft.clone(), shared.db.clone(), deadline, sizes);
-    let (reads, rounds) = Reads::new(raft.clone(), node.group.replica.space.clone(), deadline);
+    let (seat, deadline) = (&node.group.handle.seat, Duration::from_secs(2));
+    let (proposals, batcher) = Proposals::new(seat.clone(), deadline);
+    let (reads, rounds) = Reads::new(seat.clone(), deadline);
     tokio::spawn(join(batcher, rounds));
 
     let fills_an_entry = codec::encode(&put(b"sent", &vec![1; ENTRY_BYTES])).unwrap();
-    let sent = (0..MAX_ENTRIES_IN_FLIGHT).map(|_| proposals.propose(fills_an_entry.clone()));
-    let queued = proposals.propose(codec::encode(&Command::Count).unwrap());
+    let sent = (0..MAX_ENTRIES_IN_FLIGHT).map(|_| proposals.propose(0, fills_an_entry.clone()));
+    let queued = proposals.propose(0, codec::encode(&Command::Count).unwrap());
     let (sent, queued, read) = tokio::join!(biased; join_all(sent), queued, reads.read());
     assert!(sent.iter().all(|sent| matches!(sent, Err(Error::OutcomeUnknown(Cause::Deadline)))));
     assert!(matches!(queued, Err(Error::Unavailable(Cause::Deadline))), "{queued:?}");

@@ -71,7 +71,7 @@ async fn a_reopened_log_is_as_it_was_left() {
 
 /// Waits for a purge up to `index`, and checks that it went no further.
 async fn purged(node: &Node, index: u64) {
-    let wait = node.group.replica.raft.wait(Some(PATIENCE));
+    let wait = node.group.raft().wait(Some(PATIENCE));
     let metrics = wait.metrics(|m| m.purged.is_some_and(|id| id.index >= index), "purged").await;
     assert_eq!(metrics.unwrap().purged.unwrap().index, index);
 }

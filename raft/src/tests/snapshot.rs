@@ -1,7 +1,5 @@
 //! Building and installing Raft snapshots.
 
-use std::iter;
-
 use futures::stream;
 use openraft::storage::RaftStateMachine;
 
@@ -70,9 +68,7 @@ async fn a_crash_during_installation_leaves_the_old_state_and_after_it_the_new()
     leader.apply(10, &[put(b"new", b"1")]).await;
     follower.apply(0, &[put(b"old", b"1")]).await;
 
-    let page = Ok(vec![(b"half".to_vec(), b"1".to_vec())]);
-    let cut = Err(Fault::Inconsistent("the stream broke".into()));
-    follower.space.stage(iter::chain([page], [cut])).unwrap_err();
+    follower.space.stage_page(&[(b"half", b"1")]).unwrap();
     follower.host.shared.journal.write(|_| ()).await.unwrap();
     let during = crash_image(dirs[1].path());
     follower.install(leader.snapshot().await).await;
