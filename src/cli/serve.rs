@@ -45,6 +45,10 @@ impl Args {
         let config = Config::load(self.config.as_deref(), flags)?;
         start_logging(&config);
         raise_file_limit();
+        // A waiting connection touches little of its buffers, and huge pages would make all of them
+        // resident. It is only a saving, so a refusal does not matter.
+        #[cfg(target_os = "linux")]
+        rustix::thread::disable_transparent_huge_pages(true).ok();
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .max_blocking_threads(BLOCKING_THREADS)
             .enable_all()

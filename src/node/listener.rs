@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use axum::Router;
+use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::server::conn::auto::Builder;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use super::linger::Lingering;
 
@@ -19,16 +19,14 @@ use super::linger::Lingering;
 /// keep theirs, so that they close first and send nothing into a closing connection.
 const IDLE: Duration = Duration::from_secs(120);
 
-const HANDSHAKE: Duration = Duration::from_secs(20);
-
 /// For the requests under way at a stop.
 const DRAIN: Duration = Duration::from_secs(20);
 
-#[derive(Clone)]
-struct Server {
-    tls: Option<TlsAcceptor>,
+/// A connection on its way to its protocol.
+struct Arrival {
     router: Router,
-    stopping: CancellationToken,
+    /// A stop waits for it.
+    watcher: Watcher,
 }
 
 pub(super) async fn serve(
@@ -37,16 +35,13 @@ pub(super) async fn serve(
     router: Router,
     stopping: CancellationToken,
 ) {
-    let connections = TaskTracker::new();
+    let connections = GracefulShutdown::new();
     while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((socket, _)) => {
-                let server = Server {
-                    tls: tls.clone(),
-                    router: router.clone(),
-                    stopping: stopping.child_token(),
-                };
-                connections.spawn(server.greet(socket));
+                let arrival = Arrival { router: router.clone(), watcher: connections.watcher() };
+                let greeting = timeout(IDLE, arrival.greet(socket, tls.clone()));
+                tokio::spawn(stopping.clone().run_until_cancelled_owned(greeting));
             }
             Err(error) => {
                 // Out of descriptors, most likely; only closing connections will help.
@@ -56,40 +51,44 @@ pub(super) async fn serve(
         }
     }
     drop(listener);
-    connections.close();
-    if timeout(DRAIN, connections.wait()).await.is_err() {
-        tracing::warn!(connections = connections.len(), "cutting off unfinished requests");
+    if timeout(DRAIN, connections.shutdown()).await.is_err() {
+        tracing::warn!("cutting off unfinished requests");
     }
 }
 
-impl Server {
-    async fn greet(self, socket: TcpStream) {
-        let spoke = self.stopping.run_until_cancelled(timeout(IDLE, socket.readable())).await;
-        if !matches!(spoke, Some(Ok(Ok(())))) {
+impl Arrival {
+    async fn greet(self, socket: TcpStream, tls: Option<TlsAcceptor>) {
+        let Some(tls) = tls else {
+            let mut first = [0; 4];
+            if let Ok(1..) = socket.peek(&mut first).await {
+                self.converse(Lingering::new(socket), first == *b"PRI ");
+            }
             return;
-        }
-        let socket = Lingering::new(socket);
-        // Boxed, so that a connection takes the memory of its own kind and not of the larger.
-        match self.tls.clone() {
-            None => Box::pin(self.converse(socket)).await,
-            Some(tls) => match Box::pin(timeout(HANDSHAKE, tls.accept(socket))).await {
-                Ok(Ok(stream)) => Box::pin(self.converse(stream)).await,
-                Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
-                Err(_) => {}
-            },
+        };
+        match Box::pin(tls.accept(Lingering::new(socket))).await {
+            Ok(stream) => {
+                let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+                self.converse(stream, is_http2);
+            }
+            Err(error) => tracing::debug!(%error, "a TLS handshake failed"),
         }
     }
 
-    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let mut builder = Builder::new(TokioExecutor::new());
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
-        builder.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE).adaptive_window(true);
-        let connection =
-            builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(self.router));
-        tokio::pin!(connection);
-        if self.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
-            connection.as_mut().graceful_shutdown();
-            connection.await.ok();
+    /// Each kind of connection gets a task of its own size: a waiting device holds one for good.
+    fn converse(
+        self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        is_http2: bool,
+    ) {
+        let (stream, service) = (TokioIo::new(stream), TowerToHyperService::new(self.router));
+        if is_http2 {
+            let mut builder = http2::Builder::new(TokioExecutor::new());
+            builder.timer(TokioTimer::new()).keep_alive_interval(IDLE).adaptive_window(true);
+            tokio::spawn(self.watcher.watch(builder.serve_connection(stream, service)));
+        } else {
+            let mut builder = http1::Builder::new();
+            builder.timer(TokioTimer::new()).header_read_timeout(IDLE);
+            tokio::spawn(self.watcher.watch(builder.serve_connection(stream, service)));
         }
     }
 }

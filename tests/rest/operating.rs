@@ -181,3 +181,23 @@ fn the_manual_lists_every_error_code() {
         assert!(row.is_some_and(|row| row.contains(&code.status().to_string())), "{code}");
     }
 }
+
+#[tokio::test]
+async fn http2_works_with_and_without_tls() {
+    for tls in ["auto", "always"] {
+        let drive = Drive::with(Server::builder().env("TIDEMARK_TLS", tls)).await;
+        let builder = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true);
+        let http = builder.http2_prior_knowledge().build().unwrap();
+        let url = format!("{}{}", drive.server.url(), drive.route("content/f"));
+        let content = crate::harness::noise(1, 3 << 20);
+        let reply = http
+            .put(url)
+            .bearer_auth(drive.server.token())
+            .body(content.clone())
+            .send()
+            .await
+            .unwrap();
+        assert_eq!((reply.status().as_u16(), reply.version()), (200, reqwest::Version::HTTP_2));
+        assert!(drive.read("f").await == content);
+    }
+}
