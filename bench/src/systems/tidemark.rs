@@ -121,7 +121,7 @@ impl Service {
         Ok(serde_json::from_str(&self.ask(trial, &["cluster", "status", "--json"])?)?)
     }
 
-    /// The node that leads the shard of the namespaces.
+    /// The node that leads the last shard listed. It forwards the writes of any other shard.
     fn leader(&self, trial: &Trial) -> Result<usize> {
         let Status { nodes, shards } = self.status(trial)?;
         let shard = shards.last().context("the cluster has no shard")?;
