@@ -2,8 +2,9 @@
 
 use std::net::SocketAddr;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::future::try_join_all;
+use serde::Deserialize;
 use tempfile::TempPath;
 
 use crate::content::noise;
@@ -19,6 +20,15 @@ pub(crate) const DURABLE: &str = "?fsync=true";
 const PARTS: [&str; 3] = ["filer", "master", "volume"];
 const PROBES: u64 = 64;
 
+/// The first write makes it grow this many volumes. That takes 20 s, in which some writes fail.
+const FIRST_VOLUMES: u64 = 7;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Status {
+    max_volume_id: u64,
+}
+
 pub(crate) struct SeaweedFs {
     pub(crate) filer: SocketAddr,
     process: Process,
@@ -27,7 +37,7 @@ pub(crate) struct SeaweedFs {
 }
 
 impl SeaweedFs {
-    /// Returns once it takes concurrent writes. For its first 20 s it fails some.
+    /// Returns once it has its first volumes, and takes concurrent writes.
     pub(crate) async fn start(trial: &Trial<'_>) -> Result<Self> {
         let addresses = free_addresses(2 * PARTS.len())?;
         let mut command = trial.peer("weed");
@@ -40,12 +50,20 @@ impl SeaweedFs {
             sockets
                 .push(TempPath::try_from_path(format!("/tmp/seaweedfs-{part}-grpc-{grpc}.sock"))?);
         }
-        let (filer, process) = (addresses[0], Process::start(trial, "weed", &mut command)?);
+        let (filer, master) = (addresses[0], addresses[2]);
+        let process = Process::start(trial, "weed", &mut command)?;
         let mut weed = Self { filer, process, _sockets: sockets };
         let write = async |index| {
             let route = format!("/probes/{index}{DURABLE}");
             Rest::open(filer, None).await?.put(&route, noise(index, 4096).into()).await
         };
+        let grown = async || {
+            let status: Status = Rest::open(master, None).await?.get("/cluster/status").await?;
+            ensure!(status.max_volume_id >= FIRST_VOLUMES, "it is still growing volumes");
+            Ok(())
+        };
+        weed.process.ready(async || write(0).await).await?;
+        weed.process.ready(grown).await?;
         weed.process.ready(async || try_join_all((0..PROBES).map(&write)).await).await?;
         Ok(weed)
     }
