@@ -64,9 +64,9 @@ async fn serve(
         stopping.clone(),
     ));
 
-    data.announce(&url)?;
     tracing::info!(%url, node = %groups.host.node_id(), data = config.data.to_str(), "ready");
     greet(&url, data, tls.as_ref(), first_start);
+    data.announce(&url)?;
 
     let failure = tokio::select! {
         () = stop => None,
