@@ -2,6 +2,9 @@
 //! simulated one, in the client crate.
 
 mod basics;
+mod mishaps;
+mod options;
+mod workloads;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;

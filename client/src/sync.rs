@@ -32,6 +32,8 @@ mod run;
 mod scan;
 mod server;
 mod settings;
+#[cfg(test)]
+mod sim;
 mod status;
 mod store;
 mod trash;

@@ -230,6 +230,12 @@ impl Applier<'_> {
             Some(Skip::Litter) => node.stamp.is_same_inode(&stamp),
             _ => node.stamp.is_same_but_renamed(&stamp) && !node.is_edited(Side::Local),
         });
+        let is_known = match node.and_then(|node| node.on(Side::Local)).map(|item| &item.content) {
+            Some(Content::Symlink(target)) if is_known && !target.is_empty() => {
+                **target == self.disk.read_link(aside)?
+            }
+            _ => is_known,
+        };
         if is_known {
             trash::discard(self.disk, aside, &self.trees.path(id), self.now)?;
         } else {
@@ -277,10 +283,7 @@ impl Applier<'_> {
                 }
             }
         }
-        let staged = self.trees.ids().filter(|&id| self.trees[id].staged.is_some());
-        for id in staged.collect::<Vec<_>>() {
-            self.find_staged(id)?;
-        }
+
         self.debts.unswept = false;
         Ok(())
     }
@@ -294,46 +297,18 @@ impl Applier<'_> {
     ) -> io::Result<()> {
         let node = self.trees.get(id);
         let staged = node.and_then(|node| node.staged.as_ref());
-        let is_staged = staged.is_some_and(|staged| staged.stamp.is_same_but_renamed(&stamp));
+        let ours = staged.filter(|staged| staged.stamp.is_same_but_renamed(&stamp));
         let may_resume = node.is_some_and(|node| {
-            !node.is_plainly_in_sync()
+            staged.is_none()
+                && !node.is_plainly_in_sync()
                 && node.on(Side::Remote).is_some_and(|item| item.content.chunks().len() > 1)
         });
-        match (is_download, is_staged) {
-            (true, _) if is_staged || may_resume => Ok(()),
-            (true, _) | (false, true) => self.disk.remove_file(path),
-            (false, false) => self.inspect(id, path).map(drop),
+        match (is_download, ours) {
+            (true, Some(_)) => Ok(()),
+            (true, None) if may_resume => Ok(()),
+            (true, None) => self.disk.remove_file(path),
+            (false, Some(ours)) => self.disk.rename(path, &ours.path),
+            (false, None) => self.inspect(id, path).map(drop),
         }
-    }
-
-    /// A download is still in staging, or was put in place before the trees could say so, or is
-    /// lost. One that is in place is read again, since the user may have had their hands on it.
-    fn find_staged(&mut self, id: NodeId) -> io::Result<()> {
-        let staged = self.staged(id);
-        let stamp_at = |path: &str| match self.disk.stat(path) {
-            Err(error) if is_absent(&error) => Ok(None),
-            stat => stat.map(|stat| Some(stat.stamp)),
-        };
-        if stamp_at(&staged.path)?.is_some_and(|stamp| stamp.is_same_but_renamed(&staged.stamp)) {
-            return Ok(());
-        }
-        let (node, path) = (&self.trees[id], self.trees.path(id));
-        let remote = node.on(Side::Remote).filter(|remote| remote.content == staged.content);
-        let change = remote.and_then(|remote| match node.has(Side::Local) {
-            true => node.synced.is_some().then_some(Change::Update),
-            false => self.trees[remote.parent].has(Side::Local).then(|| {
-                Change::Create(Place { parent: remote.parent, name: remote.name.clone() })
-            }),
-        });
-        let is_placed = stamp_at(&path)?.is_some_and(|it| it.is_same_inode(&staged.stamp));
-        if let Some(change) = change.filter(|_| is_placed) {
-            self.placed(id, &change, &path, &staged);
-            self.debts.unflushed.insert(self.trees.item(Side::Local, id).parent);
-            // No stamp is this one, so the next scan has the file read.
-            self.trees.edit(id, |node| node.stamp.ctime = i64::MIN);
-            self.hints.add(&path);
-        }
-        self.trees.edit(id, |node| node.staged = None);
-        Ok(())
     }
 }

@@ -55,6 +55,9 @@ pub(super) trait Disk: Send + Sync {
 
     /// Makes the content of files, and the names in folders, durable.
     fn flush(&self, paths: &[&str]) -> io::Result<()>;
+
+    /// The same for every name on the root's volume.
+    fn flush_all(&self) -> io::Result<()>;
 }
 
 pub(super) trait File: Read + Write + Seek {

@@ -16,12 +16,12 @@ use std::time::Duration;
 use super::agenda::{Agenda, Lane};
 use super::apply::{Applier, Debts, Tokens};
 use super::commit::Journal;
-use super::disk::{Changed, create_folders};
+use super::disk::Changed;
 use super::error::{Doing, Error, Result};
 use super::feed::Feed;
 use super::hints::Hints;
 use super::job::{Env, Job};
-use super::names::STATE_FOLDER;
+
 use super::plan::{Change, Note, Op, Planner, Step, Transfer};
 use super::root::Answer;
 use super::rules::Rules;
@@ -127,12 +127,7 @@ impl Engine {
     pub(super) fn open(env: Env, mut store: Store, config: Config) -> Result<Self> {
         let (trees, position, journal) = store.load(config.binding, env.disk.naming())?;
         let is_real = config.purpose != Purpose::DryRun;
-        if is_real {
-            for folder in ["staging", "trash"] {
-                let folder = format!("{STATE_FOLDER}/{folder}");
-                create_folders(&*env.disk, &folder).doing("make the state folder")?;
-            }
-        }
+
         Ok(Self {
             rules: Rules::new(&config.settings, config.binding.case),
             feed: Feed::new(position),
@@ -151,6 +146,17 @@ impl Engine {
             store,
             trees,
         })
+    }
+
+    /// As a crash would, but keeping the database open.
+    #[cfg(test)]
+    pub(super) fn into_store(self) -> Store {
+        self.store
+    }
+
+    #[cfg(test)]
+    pub(super) fn trees(&self) -> &Trees {
+        &self.trees
     }
 
     /// Something at or below the path may have changed.
@@ -263,6 +269,7 @@ impl Engine {
             .accepting_volumes(mem::take(&mut self.looks.accept_volumes))
             .run(&hints);
         self.check_root()?;
+        self.debts.unflushed.extend(findings.unflushed);
         findings.unstable.iter().for_each(|path| self.looks.hints.add(path));
         if !findings.unreadable.is_empty() {
             self.looks.unreadable.extend(findings.unreadable);
@@ -307,7 +314,9 @@ impl Engine {
             return Ok(());
         }
         let paths: Vec<_> = paths.iter().map(String::as_str).collect();
-        self.env.disk.flush(&paths).doing("flush the folder to the disk")
+        // The user may have moved one of them by now.
+        let flushed = self.env.disk.flush(&paths).or_else(|_| self.env.disk.flush_all());
+        flushed.doing("flush the folder to the disk")
     }
 
     /// Plans every node that has changed, and does at once what needs no network.
@@ -345,6 +354,10 @@ impl Engine {
             Step::Wait => self.agenda.wait(id),
             Step::Hold(reason) => self.agenda.hold(id, reason),
             Step::Do(target, Op::Note(note)) => {
+                if matches!(note, Note::Merge(_) | Note::Rebase(_)) {
+                    // The two sides may agree through the unflushed work of a run that crashed.
+                    self.debts.unflushed.insert(self.trees.item(Side::Local, target).parent);
+                }
                 self.trees.note(target, note);
                 self.trees.replan(id);
             }

@@ -13,6 +13,8 @@
 mod effect;
 mod place;
 mod removal;
+#[cfg(test)]
+mod tests;
 
 use tidemark_protocol::{Name, Time};
 

@@ -65,9 +65,11 @@ impl Root {
         // The trash holds files that may have been in private folders.
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(folder, 0o700);
-        match folder.create(self.path.join(STATE_FOLDER)) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            outcome => outcome.doing("make .tidemark")?,
+        for name in ["", "staging", "trash"] {
+            match folder.create(self.file(name)) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                outcome => outcome.doing("make .tidemark")?,
+            }
         }
         File::options().append(true).create(true).open(self.file("lock")).doing("make the lock")?;
         self.relock()

@@ -38,9 +38,9 @@ fn compile<'a>(
     mut complain: impl FnMut(usize, ignore::Error),
 ) -> Gitignore {
     let mut builder = GitignoreBuilder::new(".");
-    _ = builder.case_insensitive(case == Case::Insensitive);
+    
     for (line, number) in lines.zip(1..) {
-        if let Err(error) = builder.add_line(None, &Case::Sensitive.fold(line)) {
+        if let Err(error) = builder.add_line(None, &case.fold(line)) {
             complain(number, error);
         }
     }
@@ -161,7 +161,7 @@ impl Rules {
         for (folder, name) in above.chain([(NodeId::ROOT, None)]) {
             let files = self.files.get(&folder).filter(|_| trees[folder].has(Side::Local));
             for file in files.into_iter().flatten() {
-                match file.matcher.matched(&*Case::Sensitive.fold(&path), is_folder) {
+                match file.matcher.matched(&*self.case.fold(&path), is_folder) {
                     Match::None => {}
                     verdict => return verdict.map(|_| ()),
                 }

@@ -88,10 +88,11 @@ impl Session {
                 paused = Status { state: State::Paused, trouble, ..Status::default() };
                 observer.status(&paused);
             }
-            self.root.publish(&paused);
             if matches!(error, Error::RootGone(_)) {
                 // It would keep the disk from being unmounted.
                 lock = None;
+            } else if lock.is_some() {
+                self.root.publish(&paused);
             }
             let pause = async { tokio::time::timeout(PAUSE, self.stop.cancelled()).await };
             if runtime.block_on(pause).is_ok() {
@@ -100,8 +101,21 @@ impl Session {
             let relocked = lock.take().map_or_else(|| self.root.relock(), Ok);
             outcome = relocked.and_then(|relocked| {
                 lock = Some(relocked);
+                self.check_binding()?;
                 self.attempt(runtime, observer)
             });
+        }
+    }
+
+    /// The folder that has come back may be another root.
+    fn check_binding(&self) -> Result<()> {
+        match self.root.store(Purpose::DryRun)?.binding()? {
+            Some(binding) if binding.namespace != self.namespace.namespace_id => {
+                Err(Error::RootGone(std::io::Error::other(
+                    "the one in its place syncs another namespace",
+                )))
+            }
+            _ => Ok(()),
         }
     }
 

@@ -27,6 +27,8 @@ pub(super) struct Findings {
     /// Paths that changed while they were looked at.
     pub unstable: Vec<String>,
     pub unreadable: Vec<String>,
+    /// Folders that a run which crashed had changed, and may not have flushed.
+    pub unflushed: Vec<NodeId>,
 }
 
 pub(super) struct Scan<'a> {
@@ -285,9 +287,12 @@ impl<'a> Scan<'a> {
         let is_folder = stat.kind == Some(Kind::Folder);
         let old = node.on(Side::Local);
         let is_in_place = old.is_some_and(|old| old.parent == parent && old.name == name);
-        let is_current = is_in_place && node.skip == skip && node.stamp == stat.stamp;
+        let has_mode = stat.executable.is_none_or(|bit| old.is_some_and(|it| it.executable == bit));
+        let is_current = is_in_place && has_mode && node.skip == skip && node.stamp == stat.stamp;
         // What is ignored may change all day at no cost.
         let stays_ignored = is_in_place && node.skip == skip && skip.is_some();
+        // A link is made anew to be changed, and may get the old one's inode within the same tick.
+        let is_current = is_current && stat.kind != Some(Kind::Symlink);
         if !is_folder && (is_current || stays_ignored) {
             return;
         }

@@ -65,11 +65,10 @@ pub(super) enum Reason {
         "the disk that was here is unmounted or swapped; put it back, or merge what is here now with `tidemark sync --confirm`"
     )]
     OtherVolume,
-    #[error("its name is taken by something that is ignored or held back")]
-    NameTaken,
+
     #[error("it is only here, and this folder is a mirror")]
     LocalInMirror,
-    #[error("it waits for another path that is held back")]
+    #[error("its name or its folder is taken by something that is ignored or held back")]
     Waiting,
     #[error(
         "{0} files in it are gone; `tidemark sync --confirm` deletes them on the server, and `tidemark sync --restore` downloads them again"

@@ -215,3 +215,43 @@ fn decode(bytes: &[u8]) -> Result<Node> {
         staged: record.staged.map(|staged| Box::new(staged.into_owned())),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use tidemark_protocol::{Chunk, Hash};
+
+    use super::*;
+    use crate::sync::content::{Content, Manifest};
+
+    fn node() -> Node {
+        let content = Content::File(Manifest::One(Chunk { hash: Hash([0; 32]), size: 5 }));
+        let item =
+            Item { parent: NodeId(3), name: "a".parse().unwrap(), content, executable: true };
+        let synced = Synced::new(item, &"A".parse().unwrap());
+        Node {
+            remote: Some(synced.item.clone()),
+            synced: Some(synced),
+            stamp: Stamp { inode: 9, size: 5, ..Stamp::default() },
+            link: Some(Link::default()),
+            ..Node::default()
+        }
+    }
+
+    #[test]
+    fn a_node_keeps_its_bytes() {
+        let golden = [
+            1, 1, 3, 1, 97, 1, 0, 0, 0, 0, 0, 5, 1, 0, 1, 0, 1, 0, 1, 1, 65, 9, 0, 0, 5, 0, 0, 0,
+            0, 1, 0, 0, 0, 0, 0, 0, 0,
+        ];
+        assert_eq!(encode(&node(), &mut Vec::new()), golden);
+        assert_eq!(decode(&golden).unwrap(), node());
+    }
+
+    #[test]
+    fn a_record_of_another_format_or_cut_short_is_refused_with_advice() {
+        let bytes = encode(&node(), &mut Vec::new()).to_vec();
+        for damaged in [&[&[2], &bytes[1..]].concat(), &bytes[..9]] {
+            assert!(decode(damaged).unwrap_err().to_string().contains("delete it"));
+        }
+    }
+}

@@ -28,6 +28,7 @@ pub(super) struct Trees {
     children: [Lookup<(NodeId, u32)>; 2],
     entries: Lookup<u32>,
     inodes: Lookup<u32>,
+    staged_inodes: Lookup<u32>,
     /// Of local files that have several chunks. A lone chunk is cheaper to fetch than to index.
     chunks: Lookup<u32>,
     conflicted: BTreeSet<NodeId>,
@@ -80,6 +81,10 @@ fn inode_key(node: &Node) -> Option<u32> {
     (node.stamp.inode != 0).then_some(node.stamp.inode as u32)
 }
 
+fn staged_key(node: &Node) -> Option<u32> {
+    node.staged.as_ref().map(|staged| staged.stamp.inode as u32)
+}
+
 fn hash_key(hash: &Hash) -> u32 {
     let [a, b, c, d, ..] = hash.0;
     u32::from_le_bytes([a, b, c, d])
@@ -124,6 +129,9 @@ impl Trees {
             }),
             entries: Lookup::of(&nodes, |node, add| entry_key(node).into_iter().for_each(add)),
             inodes: Lookup::of(&nodes, |node, add| inode_key(node).into_iter().for_each(add)),
+            staged_inodes: Lookup::of(&nodes, |node, add| {
+                staged_key(node).into_iter().for_each(add)
+            }),
             chunks: Lookup::of(&nodes, |node, add| chunk_keys(node).into_iter().for_each(add)),
             conflicted: ids(is_conflicted),
             unplanned: ids(|node| !node.is_plainly_in_sync()),
@@ -180,6 +188,12 @@ impl Trees {
 
     pub(super) fn by_inode(&self, stamp: &Stamp) -> impl Iterator<Item = NodeId> {
         self.inodes.get(stamp.inode as u32).filter(|&id| self[id].stamp.is_same_entry(stamp))
+    }
+
+    pub(super) fn by_staged_inode(&self, stamp: &Stamp) -> Option<NodeId> {
+        let mut candidates = self.staged_inodes.get(stamp.inode as u32);
+        candidates
+            .find(|&id| self[id].staged.as_ref().is_some_and(|it| it.stamp.is_same_entry(stamp)))
     }
 
     /// A local file that very likely holds the chunk.
@@ -275,6 +289,7 @@ impl Trees {
         }
         self.entries.replace(id, entry_key(old), entry_key(new));
         self.inodes.replace(id, inode_key(old), inode_key(new));
+        self.staged_inodes.replace(id, staged_key(old), staged_key(new));
         if old.local != new.local {
             self.chunks.replace(id, chunk_keys(old), chunk_keys(new));
             _ = match is_conflicted(new) {

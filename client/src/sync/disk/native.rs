@@ -43,7 +43,8 @@ impl Native {
     /// The probes stay, so that a full disk does not stop the next start.
     fn probe(&mut self) -> io::Result<()> {
         let path = |name: &str| format!("{STATE_FOLDER}/probe-{name}");
-        let plain = self.append(&path("\u{e9}"), 0)?.stat()?;
+        let file = platform::no_follow(OpenOptions::new().append(true).create(true))
+            .open(self.at(&path("\u{e9}")))?;
         self.naming.folding = match ["\u{c9}", "e\u{301}"].map(|it| self.stat(&path(it)).is_ok()) {
             [true, _] => Some(Case::Insensitive),
             [false, true] => Some(Case::Sensitive),
@@ -53,8 +54,13 @@ impl Native {
             use io::ErrorKind::{InvalidFilename, InvalidInput, NotFound};
             matches!(error.kind(), InvalidFilename | InvalidInput | NotFound)
         });
-        // A disk with no such bit shows every file as executable.
-        self.keeps_executable = plain.executable == Some(false);
+        // A disk with no such bit shows the same for every file, whatever it is told.
+        let keeps = |bit| {
+            platform::set_executable(&file, bit)
+                .and_then(|()| file.stat())
+                .is_ok_and(|stat| stat.executable == Some(bit))
+        };
+        self.keeps_executable = keeps(true) && keeps(false);
         Ok(())
     }
 
@@ -205,6 +211,10 @@ impl Disk for Native {
             true => fs::remove_dir_all(path),
             false => fs::remove_file(path),
         }
+    }
+
+    fn flush_all(&self) -> io::Result<()> {
+        platform::flush_volume(&self.root)
     }
 
     fn flush(&self, paths: &[&str]) -> io::Result<()> {

@@ -79,19 +79,30 @@ fn rename_with(from: &Path, to: &Path, flags: RenameFlags) -> io::Result<()> {
     })
 }
 
+fn open(path: &Path) -> io::Result<File> {
+    no_follow(OpenOptions::new().read(true)).open(path)
+}
+
+pub(super) fn flush_volume(path: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::fs::syncfs(open(path)?)?);
+    #[cfg(not(target_os = "linux"))]
+    return open(path)?.sync_all();
+}
+
 /// One `syncfs` costs far less than an `fsync` for each of many files. But it also waits for what
 /// other programs have written, so a few files are flushed alone.
 #[cfg(target_os = "linux")]
 pub(super) fn flush(paths: &[PathBuf]) -> io::Result<()> {
     const FEW: usize = 16;
     if paths.len() <= FEW {
-        return paths.iter().try_for_each(|path| File::open(path)?.sync_all());
+        return paths.iter().try_for_each(|path| open(path)?.sync_all());
     }
     let mut flushed = Vec::new();
     for path in paths {
         let device = fs::symlink_metadata(path)?.dev();
         if !flushed.contains(&device) {
-            rustix::fs::syncfs(File::open(path)?)?;
+            flush_volume(path)?;
             flushed.push(device);
         }
     }
@@ -103,7 +114,7 @@ pub(super) fn flush(paths: &[PathBuf]) -> io::Result<()> {
 pub(super) fn flush(paths: &[PathBuf]) -> io::Result<()> {
     let mut volumes = std::collections::BTreeMap::new();
     for path in paths {
-        let file = File::open(path)?;
+        let file = open(path)?;
         rustix::fs::fsync(&file)?;
         volumes.insert(file.metadata()?.dev(), file);
     }

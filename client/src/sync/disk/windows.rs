@@ -87,4 +87,8 @@ pub(super) fn flush(paths: &[PathBuf]) -> io::Result<()> {
     files.try_for_each(|path| OpenOptions::new().write(true).open(path)?.sync_all())
 }
 
+pub(super) fn flush_volume(_path: &Path) -> io::Result<()> {
+    Ok(())
+}
+
 pub(super) fn start_write_back(_file: &File, _offset: u64, _length: u64) {}

@@ -106,7 +106,7 @@ impl Planner<'_> {
             let Some(holder) = holder else { return Ok(then(Place { parent, name })) };
             let (local, remote) = if to == Side::Local { (holder, id) } else { (id, holder) };
             if to == Side::Local && self.trees[holder].skip.is_some() {
-                return Ok(Step::Hold(Reason::NameTaken));
+                return Ok(Step::Wait);
             } else if self.are_one(local, remote) {
                 return Ok(note(local, Note::Merge(remote)));
             } else if self.trees[holder].is_deleted(to.other()) || self.follower(holder) == Some(to)
@@ -154,7 +154,7 @@ impl Planner<'_> {
             Ok(Step::Do(..)) => Step::Wait,
             Ok(Step::Wait) | Err(_) => self.park(holder, side),
             Ok(Step::Rest | Step::Hold(_)) if side == Side::Local => self.set_aside(holder),
-            Ok(Step::Rest | Step::Hold(_)) => Step::Hold(Reason::NameTaken),
+            Ok(Step::Rest | Step::Hold(_)) => Step::Wait,
         }
     }
 

@@ -13,7 +13,7 @@ impl Planner<'_> {
             return note(id, Note::KeepAll);
         } else if node.is_unread() {
             return self.read(id);
-        } else if node.is_edited(side) {
+        } else if node.is_edited(side) || self.guards_a_kept_folder(id, side) {
             return note(id, Note::Keep);
         } else if self.trees[self.trees.item(side, id).parent].is_deleted(side.other()) {
             return Step::Rest;
@@ -23,9 +23,11 @@ impl Planner<'_> {
             let node = &self.trees[below];
             if side == Side::Local && node.skip.is_some() {
                 continue;
-            } else if self.is_leaving(below, side) || (side == Side::Local && node.is_unread()) {
+            }
+            let is_unseen = !is_doomed(node, side) || node.is_moved(side);
+            if self.is_leaving(below, side) || (!is_unseen && node.is_unread()) {
                 must_wait = true;
-            } else if !is_doomed(node, side) || node.is_moved(side) || node.is_edited(side) {
+            } else if is_unseen || node.is_edited(side) {
                 return note(id, Note::Keep);
             }
         }
@@ -38,7 +40,13 @@ impl Planner<'_> {
         }
     }
 
-    /// A move that is on hold must not keep a delete waiting for ever.
+    /// A deleted folder that comes back keeps its ignore file, or else what that hid would go up.
+fn guards_a_kept_folder(&self, id: NodeId, side: Side) -> bool {
+let item = self.trees.item(side, id);
+side == Side::Local && self.rules.is_ignore_file(&item.name) && self.trees[item.parent].synced.is_none()
+}
+
+/// A move that is on hold must not keep a delete waiting for ever.
     fn is_leaving(&self, id: NodeId, side: Side) -> bool {
         self.follower(id) == Some(side) && self.skipped_at(id).is_none()
     }

@@ -7,7 +7,7 @@ use tidemark_protocol::wire::Kind;
 
 use super::{Scan, Sighting};
 use crate::sync::disk::is_absent;
-use crate::sync::trees::{NodeId, Side, Skip};
+use crate::sync::trees::{NodeId, Side, Skip, Synced};
 
 /// An entry at a name that had none, or had another.
 pub(super) struct Arrival {
@@ -26,11 +26,33 @@ impl Scan<'_> {
         let arrival = Arrival { sighting, folder_path: folder_path.to_owned(), former };
         if is_folder {
             self.folders.push(arrival);
+        } else if let Some(id) = self.adopt_download(&arrival) {
+            self.settle(Some(id), arrival);
         } else if is_known || former.is_some() {
             self.files.push(arrival);
         } else {
             self.settle(None, arrival);
         }
+    }
+
+    /// A download that was put in place just before a crash is synced, though the trees never said
+    /// so. It is read again all the same, since the user may have had their hands on it.
+    fn adopt_download(&mut self, arrival: &Arrival) -> Option<NodeId> {
+        let id = self.trees.by_staged_inode(&arrival.sighting.stat.stamp)?;
+        let node = &self.trees[id];
+        let (staged, remote) = (node.staged.as_ref()?, node.on(Side::Remote)?);
+        let synced = match &node.synced {
+            Some(synced) if arrival.former == Some(id) => {
+                synced.holding(&staged.content, synced.item.executable)
+            }
+            _ if node.has(Side::Local) => return None,
+            _ => Synced::new(remote.clone(), &self.disk.naming().fit(&remote.name))
+                .holding(&staged.content, staged.executable),
+        };
+
+        self.trees.edit(id, |node| (node.synced, node.staged) = (Some(synced), None));
+        self.findings.unflushed.push(arrival.sighting.parent);
+        Some(id)
     }
 
     /// Moves go first, so that a new folder takes over a node only if nothing else is that node.
