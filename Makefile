@@ -1,6 +1,6 @@
 # Each target installs what it lacks. ARGS is passed on to what it runs.
 
-.PHONY: run test lint release bench setup
+.PHONY: run test lint release bench simulate setup
 
 run: release
 	target/release/tidemark serve $(ARGS)
@@ -22,6 +22,11 @@ release: setup
 bench: release
 	scripts/setup bench
 	cargo run --locked --release -p tidemark-bench -- $(ARGS)
+
+SEEDS = 0..100000
+
+simulate: setup
+	TIDEMARK_SEEDS=$(SEEDS) cargo test --locked --release -p tidemark-client --lib -- --nocapture three_devices
 
 setup:
 	scripts/setup

@@ -100,7 +100,8 @@ async fn install_writes_a_unit_and_has_systemd_start_it() {
     assert!(text.contains(&format!("tidemark\" sync {:?}\n", x.path("d"))), "{text}");
 
     x.ok(&["sync", "d", "--uninstall"]).await;
-    let calls = format!("--user daemon-reload\n--user enable --now {unit}\n--user disable --now {unit}\n");
+    let calls =
+        format!("--user daemon-reload\n--user enable --now {unit}\n--user disable --now {unit}\n");
     assert_eq!(x.read("calls"), calls.as_bytes());
     assert_eq!(x.names(".config/systemd/user"), [""; 0]);
 }

@@ -34,7 +34,8 @@ async fn checkouts_of_distant_commits_arrive_whole_with_the_repository() {
     let pair = Pair::start().await;
     let x = &pair.x;
     x.write("d/repo/README", "a repository");
-    run(x, "d/repo", "git init -q; git config user.name t; git config user.email t@localhost").await;
+    run(x, "d/repo", "git init -q; git config user.name t; git config user.email t@localhost")
+        .await;
     for era in 0..3 {
         run(x, "d/repo", "rm -rf src").await;
         for number in 0..120 {
@@ -60,10 +61,13 @@ async fn checkouts_of_distant_commits_arrive_whole_with_the_repository() {
 async fn a_compilers_output_arrives_whole_and_runs() {
     let pair = Pair::start().await;
     let x = &pair.x;
-    (0..6).for_each(|number| x.write(format!("d/part{number}.c"), format!("int part{number} = ROUND;")));
+    (0..6).for_each(|number| {
+        x.write(format!("d/part{number}.c"), format!("int part{number} = ROUND;"))
+    });
     x.write("d/main.c", "extern int part5; int main(void) { return part5 - 4; }");
     let _running = (daemon(x).await, daemon(&pair.y).await);
-    let build = "rm -rf out; mkdir out; cd out; cc -save-temps -DROUND=$round -o program ../*.c; rm *.s";
+    let build =
+        "rm -rf out; mkdir out; cd out; cc -save-temps -DROUND=$round -o program ../*.c; rm *.s";
     run(x, "d", &format!("for round in 1 2 3 4; do ({build}); done")).await;
     converge_confirming(&pair).await;
     run(&pair.y, "d", "out/program").await;
@@ -88,7 +92,11 @@ async fn every_version_of_a_file_that_is_being_appended_to_is_a_state_that_it_ha
     let home = pair.server.home().await;
     for version in versions {
         let id = version["fileVersionId"].as_str().unwrap();
-        let reply = pair.server.api().get(&format!("/v1/namespaces/{home}/content/log?versionId={id}")).await;
+        let reply = pair
+            .server
+            .api()
+            .get(&format!("/v1/namespaces/{home}/content/log?versionId={id}"))
+            .await;
         assert!(whole.starts_with(&reply.body) && version["size"] == reply.body.len());
     }
 }

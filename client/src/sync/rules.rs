@@ -38,7 +38,7 @@ fn compile<'a>(
     mut complain: impl FnMut(usize, ignore::Error),
 ) -> Gitignore {
     let mut builder = GitignoreBuilder::new(".");
-    
+
     for (line, number) in lines.zip(1..) {
         if let Err(error) = builder.add_line(None, &case.fold(line)) {
             complain(number, error);

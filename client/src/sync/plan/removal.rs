@@ -41,12 +41,14 @@ impl Planner<'_> {
     }
 
     /// A deleted folder that comes back keeps its ignore file, or else what that hid would go up.
-fn guards_a_kept_folder(&self, id: NodeId, side: Side) -> bool {
-let item = self.trees.item(side, id);
-side == Side::Local && self.rules.is_ignore_file(&item.name) && self.trees[item.parent].synced.is_none()
-}
+    fn guards_a_kept_folder(&self, id: NodeId, side: Side) -> bool {
+        let item = self.trees.item(side, id);
+        side == Side::Local
+            && self.rules.is_ignore_file(&item.name)
+            && self.trees[item.parent].synced.is_none()
+    }
 
-/// A move that is on hold must not keep a delete waiting for ever.
+    /// A move that is on hold must not keep a delete waiting for ever.
     fn is_leaving(&self, id: NodeId, side: Side) -> bool {
         self.follower(id) == Some(side) && self.skipped_at(id).is_none()
     }

@@ -362,7 +362,7 @@ fn simulate(seed: u64) -> Result<Vec<String>, String> {
 
 #[test]
 fn three_devices_converge_and_lose_nothing() {
-    let seeds = std::env::var("TIDEMARK_SEEDS").unwrap_or_else(|_| "0..300".to_owned());
+    let seeds = std::env::var("TIDEMARK_SEEDS").unwrap_or_else(|_| "0..200".to_owned());
     let bounds = seeds.split_once("..").and_then(|(a, b)| Some((a.parse().ok()?, b.parse().ok()?)));
     let (first, end) = bounds.expect("TIDEMARK_SEEDS is a range, such as 0..1000");
     let failed: Vec<_> = (first..end).filter_map(|seed| simulate(seed).err()).take(10).collect();

@@ -116,7 +116,8 @@ impl Backend {
     fn store(&mut self, mut chunks: Vec<(Chunk, Bytes)>) {
         chunks.retain(|(chunk, _)| !self.reader().holds(chunk.hash).unwrap());
         let location = Location { pack: PackId(1), offset: 0, length: 1 };
-        let placements = chunks.iter().map(|&(chunk, _)| Placement { chunk, location });
+        let placements =
+            chunks.iter().map(|&(chunk, _)| Placement { chunk, location, damaged: false });
         self.apply(Action::Register(placements.collect())).unwrap();
         self.uploaded_bytes += chunks.iter().map(|(_, content)| content.len()).sum::<usize>();
         self.chunks.extend(chunks.into_iter().map(|(chunk, content)| (chunk.hash, content)));

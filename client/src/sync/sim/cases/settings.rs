@@ -199,7 +199,7 @@ fn a_dry_run_lists_what_the_real_one_then_does_and_changes_nothing() {
         let mut lines: Vec<_> = y.activities.iter().map(|it| format!("{it:?}")).collect();
         lines.sort();
         let moved = y.moved_bytes();
-(lines, (y.listing(), y.wire.backend().cursor(), moved))
+        (lines, (y.listing(), y.wire.backend().cursor(), moved))
     };
     let (planned, state) = run(Purpose::DryRun);
     assert_eq!(state, (listing, head, (0, 0)));
