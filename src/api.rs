@@ -1,6 +1,7 @@
 //! The REST front end. A handler parses, calls the service layer and renders; it decides nothing.
 
 mod accounts;
+mod cluster;
 mod conditions;
 mod content;
 mod extract;
@@ -48,6 +49,7 @@ pub(crate) fn router(
     let app = Arc::new(Shared { service, front });
     let parts = [
         accounts::routes(),
+        cluster::routes(),
         tree::routes(),
         content::routes(),
         sessions::routes(),

@@ -4,6 +4,7 @@
 
 mod admin;
 mod claims;
+mod cluster;
 mod connection;
 mod cp;
 mod failure;
@@ -80,6 +81,9 @@ enum Command {
     /// Manage accounts, tokens and storage
     #[command(subcommand)]
     Admin(admin::Command),
+    /// Grow, inspect and repair a cluster
+    #[command(subcommand)]
+    Cluster(cluster::Command),
 }
 
 pub(crate) fn main() -> ExitCode {
@@ -102,6 +106,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Restore(args) => as_client(args.run(out)),
         Command::Namespace(command) => as_client(command.run(out)),
         Command::Admin(command) => as_client(command.run(out)),
+        Command::Cluster(command) => as_client(command.run(out)),
     };
     result.unwrap_or_else(|error| failure::report(&error, out))
 }

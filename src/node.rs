@@ -1,5 +1,6 @@
 //! One server process: its settings, its start, its listener and its orderly stop.
 
+mod cluster;
 mod config;
 mod data;
 mod founding;
@@ -12,9 +13,12 @@ mod whereabouts;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use tidemark_raft::Host;
 use tokio::net::TcpSocket;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use self::cluster::{Cluster, Recovery};
 pub(crate) use self::config::{Config, LogFormat, TlsMode};
 use self::data::DataDir;
 use self::groups::Groups;
@@ -25,11 +29,12 @@ use crate::jobs;
 use crate::metrics::Metrics;
 use crate::service::Service;
 
-/// Serves until `stop` resolves or the database fails.
+/// Serves until `stop` resolves, the node is removed from its cluster, or the database fails.
 pub(crate) async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<()> {
     let data = DataDir::create(&config.data)?;
     let metrics = Arc::new(Metrics::new()?);
-    let groups = Groups::open(&data.database()?, &metrics.registry).await?;
+    let host = Host::open_keeping(&data.database()?, &metrics.registry, config.log_entries).await?;
+    let groups = Groups::on(host).await?;
     let result = serve(config, &data, groups.clone(), metrics, stop).await;
     groups.host.shutdown().await;
     result
@@ -48,13 +53,25 @@ async fn serve(
     let address = listener.local_addr()?;
     let tls = Tls::prepare(&config, data)?;
 
-    let stopping = CancellationToken::new();
-    let parts = founding::resume(&config, data, &groups).await?;
-    let service = Service::new(groups.clone(), parts, config.policy, metrics, stopping.clone());
-    let first_start = founding::ensure_admin(&service, data).await?;
-
     let front = Front::new(&config, tls.is_some());
     let url = front.own_url(address);
+
+    let (mut stop, stopping) = (std::pin::pin!(stop), CancellationToken::new());
+    let whereabouts = Whereabouts::new(&config, data)?;
+    let cluster = Cluster::new(groups.clone(), &config, data, &url);
+    cluster.enter(&whereabouts).await?;
+    tokio::select! {
+        biased;
+        arrived = cluster.arrive() => arrived?,
+        () = groups.host.expelled() => bail!(cluster::REMOVED),
+        () = &mut stop => return Ok(()),
+    }
+    let parts = founding::resume(whereabouts, data, &groups).await?;
+    cluster.settle().await?;
+    let service = Service::new(cluster.clone(), parts, config.policy, metrics, stopping.clone());
+    let first_start = founding::ensure_admin(&service, data).await?;
+    let mut membership = AbortOnDropHandle::new(tokio::spawn(cluster.run(&service)));
+
     let router = api::router(service.clone(), front, config.cors_origins.clone());
     tokio::spawn(jobs::maintenance::run_hourly(service));
     let serving = tokio::spawn(listener::serve(
@@ -71,11 +88,19 @@ async fn serve(
     let failure = tokio::select! {
         () = stop => None,
         cause = groups.host.failed() => Some(cause),
+        ended = &mut membership => {
+            ended?;
+            tracing::warn!("{}", cluster::REMOVED);
+            None
+        }
     };
     tracing::info!("stopping");
     data.withdraw();
     stopping.cancel();
+    // The node goes on voting while its requests end, and may be elected again meanwhile.
+    groups.host.abdicate().await;
     serving.await?;
+    groups.host.abdicate().await;
     match failure {
         Some(cause) => bail!("stopped, so that nothing wrong is stored: {cause}"),
         None => Ok(()),

@@ -32,8 +32,8 @@ pub(crate) use self::sessions::bad_page;
 pub(crate) use self::upload::{Body, Checksum, PutFile};
 use crate::auth::{Caller, Directory, Space};
 use crate::metrics::Metrics;
-use crate::node::Whereabouts;
 use crate::node::groups::Groups;
+use crate::node::{Cluster, Whereabouts};
 
 pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
 
@@ -55,12 +55,13 @@ pub(crate) struct Foundation {
 }
 
 pub(crate) struct Service {
+    pub(crate) cluster: Arc<Cluster>,
     pub(crate) groups: Groups,
     pub(crate) directory: Directory,
     pub(crate) policy: Policy,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) stopping: CancellationToken,
-    foundation: Foundation,
+    pub(crate) foundation: Foundation,
     packer: Packer,
     /// A permit for each byte between the network and the store.
     intake_bytes: Arc<Semaphore>,
@@ -85,18 +86,20 @@ pub(crate) struct Scope {
 
 impl Service {
     pub(crate) fn new(
-        groups: Groups,
+        cluster: Arc<Cluster>,
         foundation: Foundation,
         policy: Policy,
         metrics: Arc<Metrics>,
         stopping: CancellationToken,
     ) -> Arc<Self> {
+        let groups = cluster.groups.clone();
         Arc::new(Self {
             directory: Directory::new(groups.clone(), foundation.master.clone()),
             packer: Packer::new(foundation.store.clone()),
             intake_bytes: Arc::new(Semaphore::new(intake::NODE_BYTES)),
             snapshot_turns: Default::default(),
             store_move: Mutex::default(),
+            cluster,
             groups,
             policy,
             metrics,
@@ -222,7 +225,7 @@ pub(crate) async fn blocking_if<T: Send + 'static>(
     if heavy { blocking(work).await } else { work() }
 }
 
-async fn joined<T>(task: impl Future<Output = Result<T, tokio::task::JoinError>>) -> T {
+pub(crate) async fn joined<T>(task: impl Future<Output = Result<T, tokio::task::JoinError>>) -> T {
     match task.await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
@@ -243,7 +246,7 @@ fn now() -> Time {
 }
 
 /// The cause names buckets and folders, so it goes to the operator and not to the caller.
-fn store_problem(error: StoreError) -> Problem {
+pub(crate) fn store_problem(error: StoreError) -> Problem {
     tracing::error!(%error, "the store failed");
     Problem::new(
         Code::StoreUnavailable,

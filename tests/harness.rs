@@ -4,6 +4,7 @@
 //! is failing. Nothing here returns an error: it panics, and says what it was waiting for.
 
 mod api;
+mod cluster;
 mod device;
 mod proxy;
 mod server;
@@ -13,6 +14,7 @@ use std::process::{Command, Stdio};
 pub use tidemark_testbed::*;
 
 pub use self::api::{Api, Reply};
+pub use self::cluster::Cluster;
 pub use self::device::Device;
 pub use self::proxy::{Exchange, Fault, Proxy, Trap};
 pub use self::server::{Server, ServerBuilder};

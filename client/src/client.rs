@@ -76,7 +76,7 @@ impl Client {
         &self.0.config.urls[self.0.current.load(Relaxed)]
     }
 
-    pub(crate) fn config(&self) -> &Config {
+    pub fn config(&self) -> &Config {
         &self.0.config
     }
 

@@ -12,6 +12,7 @@ mod accounts;
 mod batch;
 mod chunks;
 mod client;
+mod cluster;
 mod config;
 mod content;
 mod download;

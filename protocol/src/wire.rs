@@ -12,6 +12,7 @@ macro_rules! json {
 }
 
 mod account;
+mod cluster;
 mod commit;
 mod entry;
 mod feed;
@@ -20,6 +21,7 @@ mod store;
 mod transfer;
 
 pub use account::*;
+pub use cluster::*;
 pub use commit::*;
 pub use entry::*;
 pub use feed::*;

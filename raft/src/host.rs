@@ -1,6 +1,7 @@
 //! One node's database, its fsync thread, its transport and its groups.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU64;
 use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::Arc;
@@ -55,8 +56,21 @@ pub(crate) struct Shared {
 impl Host {
     /// Opens the database in `dir`, or creates it under a fresh node id.
     pub async fn open(dir: &Path, metrics: &Registry) -> Result<Self, Error> {
+        Self::open_keeping(dir, metrics, None).await
+    }
+
+    /// The same, with how many entries each log keeps for replicas that lag, if not the default.
+    pub async fn open_keeping(
+        dir: &Path,
+        metrics: &Registry,
+        entries: Option<NonZeroU64>,
+    ) -> Result<Self, Error> {
         let (dir, registry) = (dir.to_owned(), metrics.clone());
-        let open = spawn_blocking(move || Self::on_disk(&dir, Disk::claim(&dir)?, &registry));
+        let open = spawn_blocking(move || {
+            let mut disk = Disk::claim(&dir)?;
+            disk.budget.segment_entries = entries.map_or(disk.budget.segment_entries, u64::from);
+            Self::on_disk(&dir, disk, &registry)
+        });
         open.await.unwrap_or_else(|error| resume_unwind(error.into_panic()))
     }
 

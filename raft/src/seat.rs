@@ -110,7 +110,9 @@ impl Seat {
             self.space.erase(batch);
         });
         erased.await.map_err(|_| Error::Unavailable(Cause::Stopped))?;
+        self.host.metrics.of_group(self.id).applied.set(0);
         (self.logic)().replaced();
+        tracing::info!(group = %self.id, "erased a replica");
         Ok(true)
     }
 

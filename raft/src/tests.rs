@@ -95,6 +95,10 @@ impl Machine for Probe {
         Ok(Reply { count: count(state), stamp })
     }
 
+    fn queue_key(command: &Command) -> u64 {
+        matches!(command, Command::Delete(_)).into()
+    }
+
     fn applied(&self, replies: &[Reply]) {
         self.announced.lock().extend(replies.iter().map(|reply| reply.count));
     }

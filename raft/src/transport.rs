@@ -106,7 +106,8 @@ impl Transport {
     pub(crate) fn set_peers(&self, listed: BTreeMap<NodeId, String>, removed: BTreeSet<NodeId>) {
         let mut directory = self.directory.write();
         for (node, address) in &listed {
-            if directory.listed.get(node) != Some(address) {
+            let is_news = directory.listed.get(node) != Some(address);
+            if is_news || !directory.links.contains_key(node) {
                 directory.locate(&self.local, *node, address);
             }
         }

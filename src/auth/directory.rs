@@ -1,5 +1,6 @@
 //! Callers and namespaces by id. A miss is a linearizable read, so something just made is found at
-//! once, and any change to the control state empties the cache.
+//! once, and any change to the control state empties the cache. It is not used while this
+//! node's copy of that state is unconfirmed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -101,17 +102,18 @@ impl<K: std::hash::Hash + Eq, V> Cache<K, V> {
     /// The load is boxed, so that the future of a hit, which every request carries, stays small.
     async fn get<F: Future<Output = Result<V, Problem>>>(
         &self,
-        revision: u64,
+        revision: Option<u64>,
         key: K,
         load: impl FnOnce() -> F,
     ) -> Result<Arc<V>, Problem> {
-        if let (cached, values) = &*self.0.read()
+        if let (Some(revision), (cached, values)) = (revision, &*self.0.read())
             && *cached >= revision
             && let Some(value) = values.get(&key)
         {
             return Ok(value.clone());
         }
         let value = Arc::new(Box::pin(load()).await?);
+        let Some(revision) = revision else { return Ok(value) };
         let (cached, values) = &mut *self.0.write();
         if *cached < revision || values.len() >= CACHED {
             (*cached, *values) = (revision.max(*cached), HashMap::new());

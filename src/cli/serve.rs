@@ -29,6 +29,18 @@ pub(super) struct Args {
     /// How clients reach this node, if not by the address that they ask for
     #[arg(long, value_name = "URL")]
     public_url: Option<String>,
+    /// Join a cluster, with a ticket from `tidemark cluster invite`; ignored once it has joined
+    #[arg(long, value_name = "TICKET")]
+    join: Option<String>,
+    /// Where to answer other nodes [default: as --listen, 10000 ports up, once a cluster forms]
+    #[arg(long, value_name = "HOST:PORT")]
+    peer_listen: Option<String>,
+    /// How other nodes reach this one, if not at --peer-listen
+    #[arg(long, value_name = "HOST:PORT")]
+    peer_advertise: Option<String>,
+    /// A rack or a data centre; a shard's copies go to different ones
+    #[arg(long, value_name = "NAME")]
+    zone: Option<String>,
     /// A TOML file of settings
     #[arg(long, value_name = "FILE", env = "TIDEMARK_CONFIG")]
     config: Option<PathBuf>,
@@ -41,6 +53,10 @@ impl Args {
             ("listen", self.listen),
             ("store", self.store),
             ("public_url", self.public_url),
+            ("join", self.join),
+            ("peer_listen", self.peer_listen),
+            ("peer_advertise", self.peer_advertise),
+            ("zone", self.zone),
         ];
         let config = Config::load(self.config.as_deref(), flags)?;
         start_logging(&config);

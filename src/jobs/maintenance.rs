@@ -1,13 +1,17 @@
 //! Expiry: old events, abandoned upload sessions and old snapshots. Each is removed by a logged
 //! command and judged by its shard's own clock, so replicas agree and a pass can stop anywhere.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tidemark_protocol::wire::GcReport;
 use tidemark_protocol::{NamespaceId, Seq};
+use tidemark_raft::GroupId;
+use tidemark_storage::control::Topology;
 use tidemark_storage::namespace::Action;
 use tidemark_storage::{Clock, Paging, control, shard};
+use tokio::time::{Instant, sleep};
 
 use crate::service::{Result, Service, query};
 
@@ -19,33 +23,52 @@ const TRIMMED_EVENTS: u64 = 5000;
 
 const LISTED_NAMESPACES: usize = 1000;
 
+/// How soon a new leader notices that it is one.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+
+/// Looks after the groups that this node leads, so that each is looked after by one node.
 pub(crate) async fn run_hourly(service: Arc<Service>) {
+    let (groups, mut passed) = (&service.groups, BTreeMap::<GroupId, Instant>::new());
     let passes = async {
-        let mut hours = tokio::time::interval(Clock::TICK);
-        hours.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        // Waits for the elections that follow a start.
+        groups.check().await.ok();
         loop {
-            hours.tick().await;
-            match pass(&service).await {
-                Ok(report) => tracing::debug!(?report, "maintenance is done"),
-                Err(problem) => tracing::warn!(%problem, "maintenance stopped early"),
+            let mut due = [groups.shards(), vec![Topology::CONTROL]].concat();
+            due.retain(|id| passed.get(id).is_none_or(|last| last.elapsed() >= Clock::TICK));
+            due.retain(|id| groups.leads(*id));
+            if !due.is_empty() {
+                passed.extend(due.iter().map(|id| (*id, Instant::now())));
+                match pass_over(&service, &due).await {
+                    Ok(report) => tracing::debug!(groups = ?due, ?report, "maintenance is done"),
+                    Err(problem) => tracing::warn!(%problem, "maintenance stopped early"),
+                }
             }
+            sleep(LOOK_EVERY).await;
         }
     };
     service.stopping.run_until_cancelled(passes).await;
 }
 
+/// Over every group, wherever its leader is.
 pub(crate) async fn pass(service: &Arc<Service>) -> Result<GcReport> {
+    let shards = service.groups.read_control(|control| control.loads()).await?.into_keys();
+    pass_over(service, &Vec::from_iter(shards.chain([Topology::CONTROL]))).await
+}
+
+async fn pass_over(service: &Arc<Service>, due: &[GroupId]) -> Result<GcReport> {
     let groups = &service.groups;
-    groups.propose_control(control::Command::Tick).await?;
-    for shard in groups.shards() {
-        groups.propose(shard, shard::Command::Tick).await?;
+    for &group in due {
+        match group {
+            Topology::CONTROL => drop(groups.propose_control(control::Command::Tick).await?),
+            shard => drop(groups.propose(shard, shard::Command::Tick).await?),
+        }
     }
     let mut report = GcReport::default();
     let mut next = Some(Vec::new());
     while let Some(from) = next {
         let paging = Paging { from, limit: LISTED_NAMESPACES };
         let page = groups.read_control(move |control| control.namespaces(&paging)).await?;
-        for namespace in page.records {
+        for namespace in page.records.iter().filter(|namespace| due.contains(&namespace.shard)) {
             expire(service, namespace.id, &mut report).await?;
         }
         next = page.next;

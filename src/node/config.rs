@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use etcetera::BaseStrategy;
 use tracing_subscriber::EnvFilter;
 use url::Url;
 
+use super::cluster::Peering;
 use crate::service::Policy;
 
 pub(crate) struct Config {
@@ -27,6 +29,9 @@ pub(crate) struct Config {
     /// The operator's certificate chain and its key, in PEM.
     pub(crate) certificate: Option<(PathBuf, PathBuf)>,
     pub(crate) cors_origins: Vec<HeaderValue>,
+    pub(crate) peering: Peering,
+    /// How many entries each Raft log keeps, if not the default.
+    pub(crate) log_entries: Option<NonZeroU64>,
     pub(crate) policy: Policy,
     pub(crate) log: String,
     pub(crate) log_format: LogFormat,
@@ -81,6 +86,14 @@ impl Config {
                 _ => bail!("the settings tls_cert and tls_key go together"),
             },
             cors_origins: from.get("cors_origins", origins)?.unwrap_or_default(),
+            peering: Peering {
+                listen: from.get("peer_listen", address)?,
+                advertise: from.get("peer_advertise", peer_address)?,
+                zone: from.get("zone", zone)?,
+                join: from.get("join", str::parse)?,
+            },
+            log_entries: from
+                .get("log_entries", |text| text.parse().context("expected a count above zero"))?,
             policy: Policy {
                 retention: from.get("retention", duration)?.unwrap_or(30 * DAY),
                 gc_grace: from.get("gc_grace", duration)?.unwrap_or(DAY),
@@ -187,6 +200,24 @@ fn address(text: &str) -> Result<SocketAddr> {
     let found =
         text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
     found.with_context(|| format!("expected HOST:PORT, such as 0.0.0.0:7420, not {text:?}"))
+}
+
+/// A name is kept as it is, and looked up at each connection.
+fn peer_address(text: &str) -> Result<String> {
+    let is_reachable = |(host, port): (&str, &str)| {
+        let is_host = url::Host::parse(host).is_ok() && !matches!(host, "0.0.0.0" | "[::]");
+        is_host && port.parse::<u16>().is_ok_and(|port| port > 0)
+    };
+    ensure!(
+        text.rsplit_once(':').is_some_and(is_reachable),
+        "expected the HOST:PORT that other nodes dial, such as node1.example.org:17420, not {text:?}"
+    );
+    Ok(text.to_lowercase())
+}
+
+fn zone(text: &str) -> Result<String> {
+    let label = tidemark_storage::control::check_label("a zone's name", text);
+    Ok(label.map_err(|refusal| anyhow!(refusal.detail))?.to_lowercase())
 }
 
 /// The text is never quoted back, in case somebody put keys in it.

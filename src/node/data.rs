@@ -7,6 +7,9 @@
 //! master.key     unwraps every other key
 //! admin.token    the first token of the account "admin"
 //! tls.pem        the certificate and key that the server made, if it needed one
+//! peer.port      the port for other nodes, once it has been opened
+//! joined         this node's id, if it joined a cluster and did not found one
+//! recovering     there while `cluster recover` is unfinished
 //! url            where the server answers, while it does
 //! ```
 
@@ -46,6 +49,18 @@ impl DataDir {
 
     pub(super) fn certificate(&self) -> PathBuf {
         self.0.join("tls.pem")
+    }
+
+    pub(super) fn peer_port(&self) -> PathBuf {
+        self.0.join("peer.port")
+    }
+
+    pub(super) fn joined(&self) -> PathBuf {
+        self.0.join("joined")
+    }
+
+    pub(super) fn recovering(&self) -> PathBuf {
+        self.0.join("recovering")
     }
 
     pub(super) fn announce(&self, url: &str) -> Result<()> {

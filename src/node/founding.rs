@@ -9,16 +9,20 @@ use tidemark_storage::Paging;
 use tidemark_storage::content::{ClusterId, Key, Purpose, Store, StoreError, StoreOptions};
 use tidemark_storage::control::{Cluster, Command};
 
+use super::Whereabouts;
 use super::data::DataDir;
 use super::groups::Groups;
-use super::{Config, Whereabouts};
 use crate::auth::Secret;
 use crate::service::{Foundation, Service};
 
-pub(super) async fn resume(config: &Config, data: &DataDir, groups: &Groups) -> Result<Foundation> {
-    let whereabouts = Whereabouts::new(config, data)?;
+/// It needs no quorum, except on the first start, when this node is all of one.
+pub(super) async fn resume(
+    whereabouts: Whereabouts,
+    data: &DataDir,
+    groups: &Groups,
+) -> Result<Foundation> {
     let options = whereabouts.current()?;
-    let cluster = match groups.read_control(|control| control.cluster()).await? {
+    let cluster = match groups.peek_control(|control| control.cluster()).await? {
         Some(cluster) => cluster,
         None => found(data, groups, &options).await?,
     };
@@ -43,7 +47,7 @@ pub(super) async fn resume(config: &Config, data: &DataDir, groups: &Groups) -> 
 async fn found(data: &DataDir, groups: &Groups, options: &StoreOptions) -> Result<Cluster> {
     // A key that is already there may be the only one for some older data.
     if !data.master_key().exists() {
-        data.write(&data.master_key(), &format!("{}\n", hex::encode(Key::random().as_bytes())))?;
+        write_master_key(data, &Key::random())?;
     }
     let signing_key = read_master_key(data)?.wrap(Purpose::SigningKey, &Key::random());
     let cluster = Cluster { id: ClusterId(rand::random()), signing_key };
@@ -53,7 +57,11 @@ async fn found(data: &DataDir, groups: &Groups, options: &StoreOptions) -> Resul
     Ok(cluster)
 }
 
-fn read_master_key(data: &DataDir) -> Result<Key> {
+pub(super) fn write_master_key(data: &DataDir, key: &Key) -> Result<()> {
+    data.write(&data.master_key(), &format!("{}\n", hex::encode(key.as_bytes())))
+}
+
+pub(super) fn read_master_key(data: &DataDir) -> Result<Key> {
     let path = data.master_key();
     let read = || -> Result<Key> {
         let text = std::fs::read_to_string(&path)?;
@@ -70,7 +78,7 @@ fn read_master_key(data: &DataDir) -> Result<Key> {
 /// Gives whether it had to make the account.
 pub(super) async fn ensure_admin(service: &Arc<Service>, data: &DataDir) -> Result<bool> {
     let accounts =
-        service.groups.read_control(|control| control.accounts(&Paging::first(1))).await?;
+        service.groups.peek_control(|control| control.accounts(&Paging::first(1))).await?;
     if !accounts.records.is_empty() {
         return Ok(false);
     }

@@ -1,54 +1,119 @@
 //! This node's Raft groups, and the way from a request to the one that holds its data. Nothing above
 //! this module knows where a group's leader or its replicas are.
 
-use std::path::Path;
-use std::sync::Arc;
+pub(crate) mod errand;
+mod lease;
 
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use parking_lot::RwLock;
 use tidemark_protocol::{Code, Cursor, NamespaceId, Problem};
-use tidemark_raft::{Fault, Group, GroupId, Host, View};
-use tidemark_storage::control::{self, Control, Revision};
+use tidemark_raft::{Cause, Error, Fault, Group, GroupId, Host, View};
+use tidemark_storage::control::{self, Control, Edit, Revision, Topology};
 use tidemark_storage::namespace::Done;
 use tidemark_storage::shard::{self, Shard, Watchers};
+use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
 
+use self::errand::Errand;
+use self::lease::Lease;
 use crate::service::blocking;
 use crate::service::query::{self, Query};
 
-const CONTROL: GroupId = GroupId(0);
-const FIRST_SHARD: GroupId = GroupId(1);
+/// How soon a wait ends when it cannot be sure of hearing about a change.
+const LOOK_AGAIN: Duration = Duration::from_millis(250);
 
 type Result<T> = std::result::Result<T, Problem>;
 
 #[derive(Clone)]
-pub(crate) struct Groups {
+pub(crate) struct Groups(Arc<Shared>);
+
+pub(crate) struct Shared {
     pub(crate) host: Host,
-    control: Group<Control>,
-    revision: Revision,
-    shards: Arc<[Replica]>,
+    pub(super) control: Group<Control>,
+    pub(super) revision: Revision,
+    lease: Lease,
+    /// As of the last [`Groups::refresh`], which has attached each of its shards.
+    topology: RwLock<Arc<Topology>>,
+    shards: RwLock<BTreeMap<GroupId, Attached>>,
+    refreshing: Mutex<()>,
 }
 
-struct Replica {
-    id: GroupId,
-    group: Group<Shard>,
+#[derive(Clone)]
+pub(super) struct Attached {
+    pub(super) group: Group<Shard>,
     watchers: Watchers,
 }
 
+impl Deref for Groups {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
 impl Groups {
-    pub(super) async fn open(
-        folder: &Path,
-        metrics: &prometheus::Registry,
-    ) -> anyhow::Result<Self> {
-        let host = Host::open(folder, metrics).await?;
-        let (control, shard) = (Control::default(), Shard::default());
-        let (revision, watchers) = (control.revision.clone(), shard.watchers.clone());
-        let control = host.found(CONTROL, control).await?;
-        let shard =
-            Replica { id: FIRST_SHARD, group: host.found(FIRST_SHARD, shard).await?, watchers };
-        Ok(Self { host, control, revision, shards: [shard].into() })
+    /// Opens the replicas that the node has. It founds nothing, and waits for no peer.
+    pub(super) async fn on(host: Host) -> anyhow::Result<Self> {
+        let control = Control::default();
+        let groups = Self(Arc::new(Shared {
+            revision: control.revision.clone(),
+            control: host.attach(Topology::CONTROL, control).await?,
+            host,
+            lease: Lease::default(),
+            topology: RwLock::default(),
+            shards: RwLock::default(),
+            refreshing: Mutex::default(),
+        }));
+        groups.refresh().await?;
+        Ok(groups)
     }
 
-    /// Whatever was read from the control state under this number still holds.
-    pub(crate) fn control_revision(&self) -> u64 {
-        self.revision.get()
+    /// Reads the topology from this node's copy, and acts on what is new in it.
+    pub(super) async fn refresh(&self) -> Result<Arc<Topology>> {
+        // On a task of its own: a request that is dropped must not leave a shard half attached.
+        let groups = self.clone();
+        crate::service::joined(tokio::spawn(async move { groups.load_topology().await })).await
+    }
+
+    async fn load_topology(&self) -> Result<Arc<Topology>> {
+        let _exclusive = self.refreshing.lock().await;
+        let topology = Arc::new(self.peek_control(|control| control.topology()).await?);
+        for (&id, voters) in topology.voters.iter().filter(|(id, _)| **id != Topology::CONTROL) {
+            let known = self.shards.read().get(&id).cloned();
+            let attached = match known {
+                Some(attached) => attached,
+                None => {
+                    let shard = Shard::default();
+                    let watchers = shard.watchers.clone();
+                    Attached {
+                        group: self.host.attach(id, shard).await.map_err(problem)?,
+                        watchers,
+                    }
+                }
+            };
+            attached.group.set_holders(voters.iter().copied().collect());
+            self.shards.write().insert(id, attached);
+        }
+        let addresses =
+            topology.nodes.iter().filter_map(|(id, it)| Some((*id, it.address.clone()?)));
+        self.host.set_peers(addresses.collect(), topology.removed.clone());
+        *self.topology.write() = topology.clone();
+        Ok(topology)
+    }
+
+    /// It may be behind.
+    pub(super) fn topology(&self) -> Arc<Topology> {
+        self.topology.read().clone()
+    }
+
+    pub(super) fn attached(&self) -> BTreeMap<GroupId, Attached> {
+        self.shards.read().clone()
     }
 
     /// Linearizable.
@@ -56,34 +121,64 @@ impl Groups {
         &self,
         read: impl FnOnce(control::Reader) -> std::result::Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
-        let view = self.control.read().await.map_err(problem)?;
-        blocking(move || read(control::Reader(&view))).await.map_err(|fault| problem(fault.into()))
+        read_view(self.control.read().await.map_err(problem)?, read).await
+    }
+
+    /// From this node's copy, which needs no quorum and may be behind.
+    pub(super) async fn peek_control<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(control::Reader) -> std::result::Result<T, Fault> + Send + 'static,
+    ) -> Result<T> {
+        read_view(self.control.view(), read).await
     }
 
     pub(crate) async fn propose_control(&self, command: control::Command) -> Result<control::Done> {
-        Ok(self.control.propose(&command).await.map_err(problem)??)
+        let done = self.control.propose(&command).await.map_err(problem)??;
+        // So that a token is dead at once on the node that revoked it. The lease covers a failure.
+        self.control.read().await.ok();
+        Ok(done)
+    }
+
+    pub(super) async fn edit(&self, edit: Edit) -> Result<Arc<Topology>> {
+        self.propose_control(control::Command::Edit(edit)).await?;
+        self.refresh().await
     }
 
     /// Whether no other node belongs to the cluster.
     pub(crate) async fn is_alone(&self) -> Result<bool> {
-        Ok(self.control.status().voters.len() == 1)
+        Ok(self.read_control(|control| control.topology()).await?.nodes.len() == 1)
     }
 
     pub(crate) fn shards(&self) -> Vec<GroupId> {
-        self.shards.iter().map(|replica| replica.id).collect()
+        self.topology().shards().collect()
     }
 
-    pub(crate) fn shard_for_new_namespace(&self) -> GroupId {
-        FIRST_SHARD
+    /// Whether this node leads the shard or the control group, as far as it knows.
+    pub(crate) fn leads(&self, group: GroupId) -> bool {
+        match self.shards.read().get(&group) {
+            Some(shard) => shard.group.status().is_leader,
+            None => group == Topology::CONTROL && self.control.status().is_leader,
+        }
+    }
+
+    /// The one with the fewest.
+    pub(crate) async fn shard_for_new_namespace(&self) -> Result<GroupId> {
+        let loads = self.read_control(|control| control.loads()).await?;
+        let emptiest = loads.into_iter().min_by_key(|(_, namespaces)| *namespaces);
+        Ok(emptiest.ok_or_else(|| Problem::new(Code::Unavailable, "there is no shard yet"))?.0)
     }
 
     pub(crate) async fn propose(&self, shard: GroupId, command: shard::Command) -> Result<Done> {
-        Ok(self.replica(shard)?.group.propose(&command).await.map_err(problem)??)
+        Ok(self.shard(shard).await?.group.propose(&command).await.map_err(problem)??)
     }
 
-    /// Linearizable.
-    pub(crate) async fn view(&self, shard: GroupId) -> Result<View> {
-        self.replica(shard)?.group.read().await.map_err(problem)
+    /// Linearizable. None if this node has no replica, or one that lags: see [`Self::send`].
+    pub(crate) async fn view(&self, shard: GroupId) -> Result<Option<View>> {
+        let group = self.shard(shard).await?.group;
+        match group.read().await {
+            Err(Error::Unavailable(Cause::Behind)) => Ok(None),
+            view => view.map(Some).map_err(problem),
+        }
     }
 
     /// Linearizable.
@@ -93,28 +188,49 @@ impl Groups {
         namespace: NamespaceId,
         query: Q,
     ) -> Result<Q::Answer> {
-        let view = self.view(shard).await?;
-        Ok(query::answer(view, namespace, query).await?)
+        match self.view(shard).await? {
+            Some(view) => Ok(query::answer(view, namespace, query).await?),
+            None => self.send(shard, Errand::Query(namespace, query.into())).await,
+        }
     }
 
     /// Resolves once the namespace has moved past the cursor, or sooner.
     pub(crate) async fn wait_past(&self, shard: GroupId, cursor: Cursor) -> Result<()> {
-        let replica = self.replica(shard)?;
-        let changed = replica.watchers.changed(cursor.namespace);
-        if query::answer(replica.group.view(), cursor.namespace, query::Latest {}).await? == cursor
+        if self.wait_here(shard, cursor).await?.is_none()
+            && self.send::<()>(shard, Errand::Wait(cursor)).await.is_err()
         {
-            changed.await;
+            sleep(LOOK_AGAIN).await;
         }
         Ok(())
     }
 
-    /// Succeeds if this node can read and write.
+    /// None if this node has no replica.
+    async fn wait_here(&self, shard: GroupId, cursor: Cursor) -> Result<Option<()>> {
+        let Attached { group, watchers } = self.shard(shard).await?;
+        let changed = watchers.changed(cursor.namespace);
+        if !group.is_held() {
+            return Ok(None);
+        }
+        match query::answer(group.view(), cursor.namespace, query::Latest {}).await {
+            Ok(latest) if latest == cursor => changed.await,
+            Ok(latest) if latest.seq > cursor.seq => {}
+            // This replica lags, and the cursor came from another.
+            _ => drop(timeout(LOOK_AGAIN, changed).await),
+        }
+        Ok(Some(()))
+    }
+
+    /// Succeeds if this node can read and write in every shard.
     pub(crate) async fn check(&self) -> Result<()> {
         self.check_space()?;
-        self.control.read().await.map_err(problem)?;
-        for replica in self.shards.iter() {
-            replica.group.read().await.map_err(problem)?;
-        }
+        let shards = self.shards().into_iter().map(async |id| {
+            let probed = self.shard(id).await?.group.probe().await;
+            probed.map_err(|error| Problem::new(Code::Unavailable, format!("shard {id}: {error}")))
+        });
+        tokio::try_join!(
+            async { self.control.read().await.map_err(problem) },
+            try_join_all(shards)
+        )?;
         Ok(())
     }
 
@@ -122,16 +238,28 @@ impl Groups {
         self.host.check_space().map_err(problem)
     }
 
-    fn replica(&self, shard: GroupId) -> Result<&Replica> {
-        let replica = self.shards.iter().find(|replica| replica.id == shard);
-        replica.ok_or_else(|| {
-            Problem::new(Code::Unavailable, format!("this node has no copy of shard {shard}"))
-        })
+    async fn shard(&self, id: GroupId) -> Result<Attached> {
+        let known = || self.shards.read().get(&id).cloned();
+        if let Some(attached) = known() {
+            return Ok(attached);
+        }
+        let just_added = async {
+            self.control.read().await.map_err(problem)?;
+            self.refresh().await
+        };
+        Box::pin(just_added).await?;
+        known().ok_or_else(|| Problem::new(Code::Internal, format!("there is no shard {id}")))
     }
 }
 
-fn problem(error: tidemark_raft::Error) -> Problem {
-    use tidemark_raft::Error;
+async fn read_view<T: Send + 'static>(
+    view: View,
+    read: impl FnOnce(control::Reader) -> std::result::Result<T, Fault> + Send + 'static,
+) -> Result<T> {
+    blocking(move || read(control::Reader(&view))).await.map_err(|fault| problem(fault.into()))
+}
+
+pub(super) fn problem(error: Error) -> Problem {
     let code = match error {
         Error::Overloaded => Code::Overloaded,
         Error::Unavailable(_) => Code::Unavailable,

@@ -73,7 +73,8 @@ impl Service {
         name: &str,
         case: Case,
     ) -> Result<Namespace> {
-        let (id, shard) = (NamespaceId(rand::random()), self.groups.shard_for_new_namespace());
+        let (id, shard) =
+            (NamespaceId(rand::random()), self.groups.shard_for_new_namespace().await?);
         self.groups.propose(shard, shard::Command::Namespace(id, Action::Create(case))).await?;
         let key = self.foundation.master.wrap(Purpose::NamespaceKey(id), &Key::random());
         Ok(Namespace { id, name: name.into(), owner, shard, case, key })

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::{
     AccountId, Chunk, Cursor, EntryId, Hash, NamespaceId, Seq, SessionId, VersionId, limits, wire,
@@ -15,8 +16,10 @@ use tidemark_storage::namespace::{
 };
 use tidemark_storage::{Error, Paging};
 
-pub(crate) trait Query: Clone + Send + 'static {
-    type Answer: Send + 'static;
+use crate::node::groups::errand::report;
+
+pub(crate) trait Query: Into<Any> + Clone + Send + 'static {
+    type Answer: Serialize + DeserializeOwned + Send + 'static;
 
     fn run(self, reader: &Reader) -> Result<Self::Answer, Error>;
 }
@@ -37,10 +40,28 @@ pub(crate) async fn answer<Q: Query>(
 
 /// Each item declares a struct with the given fields, and how it is answered.
 macro_rules! queries {
-    ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* } -> $answer:ty = |$reader:ident| $body:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* } -> $answer:ty = |$reader:ident| $body:expr;)*) => {
+        /// A query on its way to a node that has a replica.
+        #[derive(Clone, Serialize, Deserialize)]
+        pub(crate) enum Any { $($name($name)),* }
+
+        impl Any {
+            pub(crate) async fn report(self, view: View, namespace: NamespaceId) -> Vec<u8> {
+                match self {
+                    $(Self::$name(query) => report(answer(view, namespace, query).await.map_err(Into::into))),*
+                }
+            }
+        }
+    $(
         $(#[$doc])*
         #[derive(Clone, Serialize, Deserialize)]
         pub(crate) struct $name { $(pub(crate) $field: $type),* }
+
+        impl From<$name> for Any {
+            fn from(query: $name) -> Self {
+                Self::$name(query)
+            }
+        }
 
         impl Query for $name {
             type Answer = $answer;

@@ -10,6 +10,7 @@ use tidemark_storage::content::{Object, Purpose, StoreError};
 use tidemark_storage::namespace::{Action, Done, Reader, Snapshot, Walk};
 
 use super::{Access, Result, Scope, blocking, joined, query, store_problem, unexpected};
+use crate::node::groups::errand::Errand;
 
 /// A page ends at this many entries, or once their paths and link targets add up to this much.
 const PAGE_ENTRIES: usize = 2000;
@@ -84,7 +85,22 @@ impl Scope {
     }
 
     async fn write_snapshot(&self) -> Result<Snapshot> {
-        let view = self.service.groups.view(self.space.record.shard).await?;
+        match self.write_snapshot_here().await? {
+            Some(snapshot) => Ok(snapshot),
+            None => {
+                self.service
+                    .groups
+                    .send(self.space.record.shard, Errand::WriteSnapshot(self.id()))
+                    .await
+            }
+        }
+    }
+
+    /// None if this node has no replica to take it from.
+    pub(crate) async fn write_snapshot_here(&self) -> Result<Option<Snapshot>> {
+        let Some(view) = self.service.groups.view(self.space.record.shard).await? else {
+            return Ok(None);
+        };
         let snapshot = Snapshot {
             id: SnapshotId(rand::random()),
             cursor: Cursor::start(self.id()),
@@ -96,7 +112,7 @@ impl Scope {
         loop {
             let sealed;
             (sealed, pager) = blocking(move || (pager.next_page(), pager)).await;
-            let Some(sealed) = sealed? else { return Ok(pager.snapshot) };
+            let Some(sealed) = sealed? else { return Ok(Some(pager.snapshot)) };
             self.service.groups.check_space()?;
             let object =
                 Object::SnapshotPage(self.id(), snapshot.id, pager.snapshot.page_count - 1);

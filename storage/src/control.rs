@@ -1,7 +1,8 @@
-//! The control machine: the cluster's identity, its accounts and their tokens, and the list of
-//! namespaces with the shard that holds each. Every node keeps a copy.
+//! The control machine: the cluster's identity and topology, its accounts and their tokens, and the
+//! list of namespaces with the shard that holds each. Every node keeps a copy.
 
 mod records;
+mod topology;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,9 +11,11 @@ use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::Role;
 use tidemark_protocol::{Code, NamespaceId, TokenId, limits};
 use tidemark_raft::{Fault, Machine, Stamp, kv};
+use tokio::sync::watch;
 
 use self::records::keys;
 pub use self::records::{Account, Cluster, Namespace, Reader, Token};
+pub use self::topology::{Edit, Node, Topology, Voters};
 use crate::error::{Result, refuse, reply};
 use crate::{Claim, Clock, Refusal, receipt};
 
@@ -34,6 +37,7 @@ pub enum Command {
     },
     AddToken(Token),
     RevokeToken(TokenId),
+    Edit(Edit),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,12 +55,18 @@ pub struct Control {
 
 /// A number that grows whenever this replica's control state may have changed, for caches to check.
 #[derive(Clone, Default)]
-pub struct Revision(Arc<AtomicU64>);
+pub struct Revision(Arc<AtomicU64>, watch::Sender<()>);
 
 impl Revision {
     /// Read it before taking the view that is to be cached.
     pub fn get(&self) -> u64 {
         self.0.load(Ordering::SeqCst)
+    }
+
+    /// Resolves once the number has grown since this call.
+    pub fn changed(&self) -> impl Future<Output = ()> + use<> {
+        let mut changes = self.1.subscribe();
+        async move { changes.changed().await.unwrap_or_default() }
     }
 }
 
@@ -85,6 +95,7 @@ impl Machine for Control {
 
     fn replaced(&self) {
         self.revision.0.fetch_add(1, Ordering::SeqCst);
+        self.revision.1.send_replace(());
     }
 }
 
@@ -106,6 +117,7 @@ fn run(state: &mut dyn kv::Write, clock: &Clock, command: Command) -> Result<Don
         }
         Command::AddToken(token) => add_token(state, &token)?,
         Command::RevokeToken(id) => revoke_token(state, id)?,
+        Command::Edit(edit) => topology::edit(state, clock.now, edit)?,
     }
     Ok(Done::Nothing)
 }
@@ -132,6 +144,8 @@ fn add_namespace(state: &mut dyn kv::Write, namespace: &Namespace) -> Result<Don
     }
     name.put(state, &namespace.id)?;
     keys::namespace(namespace.id).put(state, namespace)?;
+    let load = keys::load(namespace.shard).get(state)?.unwrap_or_default();
+    keys::load(namespace.shard).put(state, &(load + 1))?;
     Ok(Done::Namespace(namespace.id))
 }
 

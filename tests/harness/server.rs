@@ -11,8 +11,9 @@ use tidemark_protocol::NamespaceId;
 
 use super::{Api, Device, Exit, Garage, Port, Process, tidemark, wait_for};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ServerBuilder {
+    token: String,
     args: Vec<String>,
     env: BTreeMap<String, String>,
 }
@@ -29,6 +30,11 @@ impl ServerBuilder {
         self
     }
 
+    /// The admin's, for a node that joins and so makes none.
+    pub fn token(self, token: &str) -> Self {
+        Self { token: token.to_owned(), ..self }
+    }
+
     /// Keeps content in Garage's bucket. A later `env` may point `AWS_ENDPOINT` at a proxy.
     pub fn store(self, garage: &Garage) -> Self {
         let builder = self.flag("--store", &garage.store_url());
@@ -43,7 +49,7 @@ impl ServerBuilder {
 
     /// A server that has not run yet.
     pub fn stopped(self) -> Server {
-        let (url, token) = Default::default();
+        let (url, token) = (String::new(), self.token.clone());
         Server {
             runs: Vec::new(),
             port: None,

@@ -104,8 +104,10 @@ impl Replica {
             self.raft.trigger().transfer_leader(heir?).await.ok()?;
             let succeeded =
                 |now: &RaftMetrics<Types>| now.current_leader.is_some_and(|id| id != me);
-            self.raft.wait(Some(HAND_OVER_LIMIT)).metrics(succeeded, "hand over").await.ok()
+            self.raft.wait(Some(HAND_OVER_LIMIT)).metrics(succeeded, "hand over").await.ok()?;
+            tracing::info!(group = %self.network.group, to = heir?.0, "handed over");
+            heir
         };
-        handed_over.map(|metrics| metrics.is_some()).boxed()
+        handed_over.map(|heir| heir.is_some()).boxed()
     }
 }

@@ -1,12 +1,15 @@
 //! The control state's records, their keys, and queries on them.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::Role;
 use tidemark_protocol::{AccountId, Case, Hash, NamespaceId, Time, TokenId};
-use tidemark_raft::{Fault, GroupId, kv};
+use tidemark_raft::{Fault, GroupId, NodeId, kv};
 
+use super::topology::{Ticket, Topology, find_ticket};
 use crate::content::{ClusterId, WrappedKey};
-use crate::{Page, Paging};
+use crate::{Error, Page, Paging};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cluster {
@@ -80,6 +83,19 @@ pub(super) mod keys {
     pub(crate) fn namespace_named(owner: AccountId, name: &str) -> Key<NamespaceId> {
         Key::new(8).and(owner.to_bytes()).and(Case::Insensitive.fold(name).as_bytes())
     }
+
+    pub(crate) fn topology() -> Key<Topology> {
+        Key::new(9)
+    }
+
+    pub(crate) fn tickets() -> Key<Vec<Ticket>> {
+        Key::new(10)
+    }
+
+    /// How many namespaces a shard holds.
+    pub(crate) fn load(shard: GroupId) -> Key<u64> {
+        Key::new(11).and(shard.0.to_be_bytes())
+    }
 }
 
 /// Queries on one unchanging view of the control state. They may block on the disk.
@@ -89,6 +105,21 @@ pub struct Reader<'a>(pub &'a dyn kv::Scan);
 impl Reader<'_> {
     pub fn cluster(self) -> Result<Option<Cluster>, Fault> {
         keys::cluster().get(self.0)
+    }
+
+    pub fn topology(self) -> Result<Topology, Fault> {
+        Ok(keys::topology().get(self.0)?.unwrap_or_default())
+    }
+
+    /// How many namespaces each shard holds.
+    pub fn loads(self) -> Result<BTreeMap<GroupId, u64>, Fault> {
+        let load = |shard| Ok((shard, keys::load(shard).get(self.0)?.unwrap_or_default()));
+        self.topology()?.shards().map(load).collect()
+    }
+
+    /// Refuses as a join by `node` would.
+    pub fn check_ticket(self, ticket: Hash, node: NodeId, now: Time) -> Result<(), Error> {
+        find_ticket(&keys::tickets().get(self.0)?.unwrap_or_default(), ticket, node, now).map(drop)
     }
 
     pub fn account(self, id: AccountId) -> Result<Account, Fault> {

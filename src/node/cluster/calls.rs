@@ -1,0 +1,95 @@
+//! What the nodes of a cluster ask of each other, above Raft.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, join_all};
+use serde::{Deserialize, Serialize};
+use tidemark_raft::{GroupId, Host, NodeId, Status, codec};
+use tidemark_storage::control::Topology;
+use tokio::time::timeout;
+
+use super::Cluster;
+use crate::node::groups::errand::Errand;
+
+/// A node that takes longer to report counts as down.
+const REPORT_LIMIT: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::node) enum Call {
+    Errand(GroupId, Errand),
+    Report,
+    HandOver { shard: GroupId, to: NodeId },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Report {
+    pub(super) is_serving: bool,
+    /// Of each replica that the node holds.
+    pub(super) groups: BTreeMap<GroupId, Status>,
+}
+
+/// The reports of the nodes that answered.
+pub(super) struct Survey(pub(super) BTreeMap<NodeId, Report>);
+
+impl Call {
+    /// None if no answer came.
+    pub(in crate::node) async fn send(self, host: &Host, to: NodeId) -> Option<Vec<u8>> {
+        host.call(to, codec::encode(&self).ok()?).await.ok()
+    }
+}
+
+impl Survey {
+    /// The group as its leader sees it, or else as the replica that has come furthest does.
+    pub(super) fn group(&self, id: GroupId) -> Option<&Status> {
+        let seen = self.0.values().filter_map(|report| report.groups.get(&id));
+        seen.max_by_key(|status| (status.is_leader, status.term, status.applied))
+    }
+}
+
+impl Cluster {
+    pub(super) async fn survey(&self, topology: &Topology) -> Survey {
+        let ask = async |node: NodeId| {
+            if node == self.id() {
+                return Some((node, self.report()));
+            }
+            let host = Some(&self.groups.host).filter(|host| host.is_up(node))?;
+            let report = timeout(REPORT_LIMIT, Call::Report.send(host, node)).await.ok()??;
+            Some((node, codec::decode(&report).ok()?))
+        };
+        Survey(
+            join_all(topology.nodes.keys().copied().map(ask)).await.into_iter().flatten().collect(),
+        )
+    }
+
+    fn report(&self) -> Report {
+        let held = self.groups.attached().into_iter().filter(|(_, shard)| shard.group.is_held());
+        let mut groups = BTreeMap::from_iter(held.map(|(id, shard)| (id, shard.group.status())));
+        groups.insert(Topology::CONTROL, self.groups.control.status());
+        Report { is_serving: self.is_serving(), groups }
+    }
+
+    pub(super) async fn answer(&self, call: Call) -> Option<Vec<u8>> {
+        match call {
+            Call::Errand(shard, errand) => errand.run(&self.service().ok()?, shard).await,
+            Call::Report => codec::encode(&self.report()).ok(),
+            Call::HandOver { shard, to } => {
+                self.groups.attached().get(&shard)?.group.hand_over(&[to]).await;
+                None
+            }
+        }
+    }
+}
+
+impl tidemark_raft::Service for Cluster {
+    fn call(self: Arc<Self>, _: NodeId, request: Vec<u8>) -> BoxFuture<'static, Vec<u8>> {
+        let answer = async move { self.answer(codec::decode(&request).ok()?).await };
+        answer.map(Option::unwrap_or_default).boxed()
+    }
+
+    fn knock(self: Arc<Self>, request: Vec<u8>) -> BoxFuture<'static, Vec<u8>> {
+        async move { self.answer_knock(&request).await }.boxed()
+    }
+}

@@ -1,0 +1,109 @@
+//! The way back from the loss of a majority for good: one stopped node becomes the whole cluster.
+//!
+//! It takes the furthest copy of each group from the data folders that are left, and removes every
+//! other node. So a lost node that does come back is refused, and cannot undo anything.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tidemark_raft::{GroupId, Host, NodeId};
+use tidemark_storage::control::{Edit, Reader, Topology};
+use tidemark_storage::namespace::Action;
+use tidemark_storage::{Paging, shard};
+
+use crate::node::data::DataDir;
+use crate::node::founding::read_master_key;
+use crate::node::groups::Groups;
+
+#[derive(clap::Args)]
+pub(crate) struct Recovery {
+    /// The data folder of the node that is to go on
+    #[arg(long, value_name = "DIR")]
+    data: PathBuf,
+    /// Another survivor's data folder, or a copy of it, to take shards from; may be repeated
+    #[arg(long, value_name = "DIR")]
+    with: Vec<PathBuf>,
+    /// Go on even if no folder has some shard; its namespaces come back empty
+    #[arg(long)]
+    abandon_missing_shards: bool,
+}
+
+impl Recovery {
+    /// Changes nothing until all is checked. If it is cut short after that, it can be run again.
+    pub(crate) async fn run(self) -> Result<NodeId> {
+        let (data, host) = open(&self.data).await?;
+        let mut others = Vec::new();
+        for folder in &self.with {
+            let (other_data, other) = open(folder).await?;
+            let same =
+                read_master_key(&other_data)?.as_bytes() == read_master_key(&data)?.as_bytes();
+            ensure!(same, "{} belongs to another cluster", folder.display());
+            others.push(other);
+        }
+        let (shards, missing) = take_stock(&[std::slice::from_ref(&host), &others].concat())?;
+        ensure!(
+            missing.is_empty() || self.abandon_missing_shards,
+            "no folder given has a copy of shard {}; add another survivor's with --with, or give up \
+            those namespaces' contents with --abandon-missing-shards",
+            Vec::from_iter(missing.iter().map(GroupId::to_string)).join(", ")
+        );
+
+        data.write(&data.recovering(), "")?;
+        for group in shards.iter().chain([&Topology::CONTROL]) {
+            host.salvage(*group, &others)?;
+        }
+        let groups = Groups::on(host.clone()).await?;
+        let finished = finish(&groups, &shards).await;
+        host.shutdown().await;
+        finished?;
+        std::fs::remove_file(data.recovering())?;
+        Ok(host.node_id())
+    }
+}
+
+async fn open(folder: &Path) -> Result<(DataDir, Host)> {
+    ensure!(folder.join("db").is_dir(), "{} is not a node's data folder", folder.display());
+    let data = DataDir::create(folder)?;
+    let host = Host::open(&data.database()?, &prometheus::Registry::new()).await?;
+    Ok((data, host))
+}
+
+/// Every shard that any host knows of, and those of them that took namespaces and have no copy.
+fn take_stock(hosts: &[Host]) -> Result<(Vec<GroupId>, Vec<GroupId>)> {
+    let mut topologies = Vec::new();
+    for host in hosts {
+        topologies.extend(
+            host.peek(Topology::CONTROL)?.map(|view| Reader(&view).topology()).transpose()?,
+        );
+    }
+    let latest = topologies.into_iter().max_by_key(|topology| topology.version);
+    let latest = latest.context("no folder given has a copy of the cluster's state")?;
+    let mut missing = Vec::new();
+    for shard in latest.shards() {
+        let copies = hosts.iter().map(|host| host.peek(shard)).collect::<Result<Vec<_>, _>>()?;
+        missing.extend(copies.iter().all(Option::is_none).then_some(shard));
+    }
+    Ok((latest.shards().chain(latest.unfounded.clone()).collect(), missing))
+}
+
+/// Removes the other nodes, and makes again any namespace that its shard's copy had not heard of.
+async fn finish(groups: &Groups, salvaged: &[GroupId]) -> Result<()> {
+    groups.control.found().await?;
+    let topology = groups.edit(Edit::Salvage(groups.host.node_id())).await?;
+    ensure!(
+        topology.shards().all(|shard| salvaged.contains(&shard)),
+        "the log held news of further shards; run this again"
+    );
+    let mut next = Some(Vec::new());
+    while let Some(from) = next {
+        let page = groups.read_control(|control| control.namespaces(&Paging { from, limit: 1000 }));
+        let page = page.await?;
+        let creations = page.records.iter().map(|namespace| {
+            let create = shard::Command::Namespace(namespace.id, Action::Create(namespace.case));
+            groups.propose(namespace.shard, create)
+        });
+        futures::future::try_join_all(creations).await?;
+        next = page.next;
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! Work that needs a replica of a shard, sent by a node that has none to one that has.
+//!
+//! Answers travel as JSON, because many are wire types, which the binary codec cannot carry.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tidemark_protocol::{Code, Cursor, NamespaceId, Problem};
+use tidemark_raft::{GroupId, NodeId};
+
+use super::{Groups, Result, problem};
+use crate::node::cluster::Call;
+use crate::service::{Service, query};
+
+/// Each is safe to repeat.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Errand {
+    Query(NamespaceId, query::Any),
+    Wait(Cursor),
+    WriteSnapshot(NamespaceId),
+}
+
+/// What a node that did an errand says. One that could not, for want of a replica, says nothing.
+pub(crate) fn report<T: Serialize>(outcome: Result<T>) -> Vec<u8> {
+    serde_json::to_vec(&outcome).expect("answers serialise")
+}
+
+impl Groups {
+    /// The future is boxed, so that requests which never need it stay small.
+    pub(crate) fn send<T: DeserializeOwned + Send>(
+        &self,
+        shard: GroupId,
+        errand: Errand,
+    ) -> BoxFuture<'_, Result<T>> {
+        let sent = async move {
+            let group = self.shard(shard).await?.group;
+            for _before_and_after_finding_the_leader in 0..2 {
+                for node in self.holders(shard, group.likely_leader(), &errand) {
+                    match Call::Errand(shard, errand.clone()).send(&self.host, node).await {
+                        Some(report) if !report.is_empty() => return read(&report),
+                        _ => {}
+                    }
+                }
+                group.probe().await.map_err(problem)?;
+            }
+            Err(Problem::new(Code::Unavailable, format!("no node with shard {shard} answers")))
+        };
+        sent.boxed()
+    }
+
+    /// The leader answers a read with the fewest hops. Waits are spread over all the replicas.
+    fn holders(&self, shard: GroupId, leader: NodeId, errand: &Errand) -> Vec<NodeId> {
+        let mut nodes = vec![leader];
+        let topology = self.topology();
+        nodes.extend(topology.voters.get(&shard).into_iter().flatten().filter(|id| **id != leader));
+        nodes.retain(|node| *node != self.host.node_id() && self.host.is_up(*node));
+        if let Errand::Wait(cursor) = errand {
+            let turn = cursor.namespace.0 as usize % nodes.len().max(1);
+            nodes.rotate_left(turn);
+        }
+        nodes
+    }
+}
+
+impl Errand {
+    /// None if this node has no replica that is up to date.
+    pub(in crate::node) async fn run(
+        self,
+        service: &Arc<Service>,
+        shard: GroupId,
+    ) -> Option<Vec<u8>> {
+        let groups = &service.groups;
+        Some(match self {
+            Self::Query(namespace, query) => match groups.view(shard).await.transpose()? {
+                Ok(view) => query.report(view, namespace).await,
+                Err(problem) => report::<()>(Err(problem)),
+            },
+            Self::Wait(cursor) => report(groups.wait_here(shard, cursor).await.transpose()?),
+            Self::WriteSnapshot(namespace) => {
+                let written = async { service.scope(namespace).await?.write_snapshot_here().await };
+                report(written.await.transpose()?)
+            }
+        })
+    }
+}
+
+fn read<T: DeserializeOwned>(report: &[u8]) -> Result<T> {
+    serde_json::from_slice(report).unwrap_or_else(|error| {
+        Err(Problem::new(Code::Internal, format!("cannot read another node's answer: {error}")))
+    })
+}
