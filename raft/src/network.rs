@@ -24,7 +24,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::message::{Request, ToReplica};
-use crate::record::Record;
+use crate::record::{Payload, Record};
 use crate::replica::{Replica, snapshot};
 use crate::state::{Image, Snapshot};
 use crate::transport::{CallError, Lane, Transport};
@@ -203,10 +203,12 @@ impl From<AppendEntriesRequest<Types>> for Append {
 }
 
 impl Append {
-    /// A replica whose disk is nearly full refuses entries, and falls behind instead of failing.
+    /// A replica whose disk is nearly full refuses commands, and falls behind instead of failing.
+    /// It takes a new leader's first entry, without which there would be no reads either.
     pub(crate) async fn deliver(self, replica: &Replica) -> Option<Appended> {
         let Self { vote, previous, committed, entries } = self;
-        if !entries.is_empty() && replica.space.is_nearly_full() {
+        let has_commands = entries.iter().any(|(_, payload)| matches!(payload, Payload::Batch(_)));
+        if has_commands && replica.space.is_nearly_full() {
             return None;
         }
         let entries = entries.into_iter().map(Record::load).collect();

@@ -181,8 +181,9 @@ impl Cluster {
         service.ok_or_else(|| Problem::new(Code::Unavailable, "the node is starting"))
     }
 
-    /// Starting and stopping nodes take on nothing new.
-    fn is_serving(&self) -> bool {
-        self.service().is_ok_and(|service| !service.stopping.is_cancelled())
+    /// Not while it starts or stops, or its disk is nearly full.
+    fn can_lead(&self) -> bool {
+        let is_serving = self.service().is_ok_and(|service| !service.stopping.is_cancelled());
+        is_serving && self.groups.check_space().is_ok()
     }
 }

@@ -21,12 +21,16 @@ const REPORT_LIMIT: Duration = Duration::from_secs(2);
 pub(in crate::node) enum Call {
     Errand(GroupId, Errand),
     Report,
-    HandOver { shard: GroupId, to: NodeId },
+    /// The answer is empty unless it was done.
+    HandOver {
+        group: GroupId,
+        to: NodeId,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Report {
-    pub(super) is_serving: bool,
+    pub(super) can_lead: bool,
     /// Of each replica that the node holds.
     pub(super) groups: BTreeMap<GroupId, Status>,
 }
@@ -68,16 +72,19 @@ impl Cluster {
         let held = self.groups.attached().into_iter().filter(|(_, shard)| shard.group.is_held());
         let mut groups = BTreeMap::from_iter(held.map(|(id, shard)| (id, shard.group.status())));
         groups.insert(Topology::CONTROL, self.groups.control.status());
-        Report { is_serving: self.is_serving(), groups }
+        Report { can_lead: self.can_lead(), groups }
     }
 
     pub(super) async fn answer(&self, call: Call) -> Option<Vec<u8>> {
         match call {
             Call::Errand(shard, errand) => errand.run(&self.service().ok()?, shard).await,
             Call::Report => codec::encode(&self.report()).ok(),
-            Call::HandOver { shard, to } => {
-                self.groups.attached().get(&shard)?.group.hand_over(&[to]).await;
-                None
+            Call::HandOver { group, to } => {
+                let handed_over = match group {
+                    Topology::CONTROL => self.groups.control.hand_over(&[to]).await,
+                    shard => self.groups.attached().get(&shard)?.group.hand_over(&[to]).await,
+                };
+                handed_over.then(|| vec![1])
             }
         }
     }

@@ -40,7 +40,7 @@ impl Cluster {
         if let Some(edit) = self.next_edit(&topology) {
             return self.groups.edit(edit).await.map(|_| true);
         }
-        if topology.leaving.is_empty() && !(may_survey && topology.shard_count() > 1) {
+        if topology.leaving.is_empty() && !(may_survey && topology.nodes.len() > 1) {
             return Ok(false);
         }
         let survey = self.survey(&topology).await;
@@ -71,24 +71,30 @@ impl Cluster {
         (!voters.is_empty()).then_some(Edit::Place { version: topology.version, voters })
     }
 
+    /// Takes leads off nodes that cannot write, and otherwise evens them out. One at a time.
     async fn even_out_leaders(&self, topology: &Topology, survey: &Survey) -> bool {
-        let is_fit = |node: &NodeId| survey.0.get(node).is_some_and(|report| report.is_serving);
-        let leads = topology.shards().filter_map(|id| {
-            let status = survey.group(id).filter(|status| status.is_leader)?;
-            let heirs = topology.voters[&id].iter().filter(|node| status.voters.contains(node));
+        let can_lead = |node: &NodeId| survey.0.get(node).is_some_and(|report| report.can_lead);
+        let leads = topology.voters.iter().filter_map(|(id, planned)| {
+            let status = survey.group(*id).filter(|status| status.is_leader)?;
+            let heirs = planned.iter().filter(|node| status.voters.contains(node));
             Some((
-                id,
-                Lead { leader: status.leader?, heirs: heirs.copied().filter(is_fit).collect() },
+                *id,
+                Lead { leader: status.leader?, heirs: heirs.copied().filter(can_lead).collect() },
             ))
         });
-        let leads = BTreeMap::from_iter(leads);
-        let Some((shard, to)) = plan::next_hand_over(&leads) else { return false };
-        let call = Call::HandOver { shard, to };
-        match leads[&shard].leader {
-            leader if leader == self.id() => self.answer(call).await,
-            leader => call.send(&self.groups.host, leader).await,
+        let mut leads = BTreeMap::from_iter(leads);
+        let mut stuck = leads.iter().filter(|(_, lead)| !can_lead(&lead.leader));
+        let step = stuck.find_map(|(id, lead)| Some((*id, lead.leader, *lead.heirs.first()?)));
+        leads.remove(&Topology::CONTROL);
+        let evening = || plan::next_hand_over(&leads).map(|(id, to)| (id, leads[&id].leader, to));
+        let Some((group, from, to)) = step.or_else(evening) else { return false };
+        let call = Call::HandOver { group, to };
+        let answer = if from == self.id() {
+            self.answer(call).await
+        } else {
+            call.send(&self.groups.host, from).await
         };
-        true
+        answer.is_some_and(|answer| !answer.is_empty())
     }
 }
 
