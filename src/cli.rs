@@ -93,7 +93,7 @@ pub(crate) fn main() -> ExitCode {
         #[cfg(feature = "server")]
         Command::Serve(args) => args.run(),
         Command::Login(args) => as_client(args.run(out)),
-        Command::Sync(args) => as_client(args.run(out)),
+        Command::Sync(args) => as_transfer(args.run(out)),
         Command::Status(args) => as_client(args.run(out)),
         Command::Ls(args) => as_client(args.run(out)),
         Command::Put(args) => as_transfer(args.run(out)),
@@ -112,9 +112,11 @@ pub(crate) fn main() -> ExitCode {
 }
 
 /// A transfer frees chunk-sized buffers all the time. If the allocator keeps them for reuse, the
-/// process is half as large again.
+/// process is half as large again, and huge pages add as much.
 fn as_transfer(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    #[cfg(target_os = "linux")]
+    rustix::thread::disable_transparent_huge_pages(true).ok();
     as_client(command)
 }
 

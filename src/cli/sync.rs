@@ -11,8 +11,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tidemark_client::Client;
-use tidemark_client::sync::{self, Answer, Session, Settings, Until};
+use tempfile::TempDir;
+use tidemark_client::sync::{self, Answer, Root, Session, Settings, Until};
+use tidemark_client::{Client, Config};
 use tidemark_protocol::wire::Namespace;
 use tokio_util::sync::CancellationToken;
 
@@ -38,7 +39,7 @@ pub(super) struct Args {
     /// Print each change as it is made
     #[arg(long, short)]
     verbose: bool,
-    /// Let a mass delete that is held go to the server, and merge a disk that was swapped
+    /// Let a mass delete that is held go to the server, and merge a folder that was swapped
     #[arg(long)]
     confirm: bool,
     /// Download again what vanished in a mass delete that is held
@@ -59,11 +60,8 @@ impl Args {
         if self.uninstall {
             return install::uninstall(&self.dir, out);
         }
-        let mut config = connection::config()?;
-        let until = self.until();
-        // A dry run makes nothing, so an empty folder stands in for one that is yet to be made.
-        let stand_in = (self.dry_run && !self.dir.exists()).then(tempfile::tempdir).transpose()?;
-        let root = known::open(stand_in.as_ref().map_or(&self.dir, |it| it.path()))?;
+        let config = connection::config()?;
+        let (root, _stand_in) = self.open()?;
         let answer = [(self.confirm, Answer::Confirm), (self.restore, Answer::Restore)];
         let answer = answer.into_iter().find_map(|(given, answer)| given.then_some(answer));
         if let Some(answer) = answer.filter(|_| !self.dry_run && root.is_running()) {
@@ -72,14 +70,9 @@ impl Args {
             return Ok(ExitCode::SUCCESS);
         }
         let lock = (!self.dry_run || root.has_state()).then(|| root.lock()).transpose()?;
-        let saved = root.settings()?;
+        let (until, saved) = (self.until(), root.settings()?);
         let settings = self.flags.over(saved.clone())?;
-        (config.upload_limit, config.download_limit) =
-            (settings.upload_limit, settings.download_limit);
-        if until == Until::Stopped {
-            config.patience = config.patience.min(PATIENCE);
-        }
-        let client = Client::new(config)?;
+        let client = client(config, &settings, until)?;
         let namespace = connect(&client, &settings, until).await?;
         if !self.dry_run {
             known::remember(&root);
@@ -95,12 +88,19 @@ impl Args {
         let session = Session { root, client, namespace, settings, device, until, answer, stop };
         let mut view = View::new(out, until, self.verbose);
         let runtime = tokio::runtime::Handle::current();
-        let (view, status) = tokio::task::spawn_blocking(move || {
-            let status = session.run(lock, &runtime, &mut view);
-            (view, status)
-        })
-        .await?;
+        let status = tokio::task::block_in_place(|| session.run(lock, &runtime, &mut view));
         view.finish(&status.map_err(with_advice)?)
+    }
+
+    /// A dry run makes nothing, so an empty folder stands in for one that is yet to be made.
+    fn open(&self) -> Result<(Root, Option<TempDir>)> {
+        if !self.confirm {
+            known::check(&self.dir)?;
+        }
+        let stand_in = (self.dry_run && !self.dir.exists()).then(TempDir::new).transpose()?;
+        let dir = stand_in.as_ref().map_or(&*self.dir, TempDir::path);
+        let root = std::fs::create_dir_all(dir).and_then(|()| Root::at(dir));
+        Ok((root.with_context(|| format!("cannot use {} as a folder", dir.display()))?, stand_in))
     }
 
     fn until(&self) -> Until {
@@ -110,6 +110,13 @@ impl Args {
             (false, false) => Until::Stopped,
         }
     }
+}
+
+fn client(config: Config, settings: &Settings, until: Until) -> Result<Client> {
+    let patience =
+        if until == Until::Stopped { config.patience.min(PATIENCE) } else { config.patience };
+    let Settings { upload_limit, download_limit, .. } = *settings;
+    Ok(Client::new(Config { patience, upload_limit, download_limit, ..config })?)
 }
 
 /// A sync that starts at login may be up before the network is.

@@ -95,6 +95,7 @@ async fn a_root_that_is_gone_or_swapped_pauses_and_is_never_made_again() {
     assert!(!x.path("d").exists());
 
     x.write("d/stranger", "2");
+    once(x).await.failed_with("or was swapped");
     assert_eq!(status(x).await["state"], "paused");
     fs::rename(x.path("d"), x.path("other")).unwrap();
     x.write("away/b", "3");

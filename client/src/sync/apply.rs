@@ -224,24 +224,29 @@ impl Applier<'_> {
     /// Sends what was displaced to the trash if it is what the trees know, and else back into the
     /// folder. Says whether it was known.
     fn inspect(&mut self, id: NodeId, aside: &str) -> io::Result<bool> {
-        let stamp = self.disk.stat(aside)?.stamp;
-        let node = self.trees.get(id).filter(|node| node.has(Side::Local));
-        let is_known = node.is_some_and(|node| match node.skip {
-            Some(Skip::Litter) => node.stamp.is_same_inode(&stamp),
-            _ => node.stamp.is_same_but_renamed(&stamp) && !node.is_edited(Side::Local),
-        });
-        let is_known = match node.and_then(|node| node.on(Side::Local)).map(|item| &item.content) {
-            Some(Content::Symlink(target)) if is_known && !target.is_empty() => {
-                **target == self.disk.read_link(aside)?
-            }
-            _ => is_known,
-        };
+        let is_there = self.trees.get(id).is_some_and(|node| node.has(Side::Local));
+        let is_known = is_there && self.is_as_synced(id, aside)?;
         if is_known {
             trash::discard(self.disk, aside, &self.trees.path(id), self.now)?;
         } else {
-            self.rescue(node.is_some().then_some(id), aside)?;
+            self.rescue(is_there.then_some(id), aside)?;
         }
         Ok(is_known)
+    }
+
+    fn is_as_synced(&self, id: NodeId, aside: &str) -> io::Result<bool> {
+        let (node, stat) = (&self.trees[id], self.disk.stat(aside)?);
+        let content = &self.trees.item(Side::Local, id).content;
+        if node.skip == Some(Skip::Litter) {
+            return Ok(node.stamp.is_same_inode(&stat.stamp));
+        }
+        let looks_same = stat.kind == Some(content.kind())
+            && node.stamp.is_same_but_renamed(&stat.stamp)
+            && !node.is_edited(Side::Local);
+        match content {
+            Content::Symlink(target) if looks_same => Ok(**target == self.disk.read_link(aside)?),
+            _ => Ok(looks_same),
+        }
     }
 
     /// To its own name if that is free, or beside it, or at worst to the top of its volume.

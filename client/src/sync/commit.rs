@@ -67,9 +67,11 @@ impl Journal {
         for (Intent { node, synced }, outcome) in self.intents.into_iter().zip(&committed.results) {
             match synced {
                 Some(synced) => agree(trees, node, synced, outcome),
-                // Should one of these have come back meanwhile, it is new, and not deleted.
-                None => trees.subtree(Side::Remote, node).into_iter().for_each(|id| {
-                    trees.edit(id, |node| node.synced = None);
+                // Should one of these have turned up meanwhile, it is new.
+                None => trees.subtree(Side::Remote, node).into_iter().rev().for_each(|id| {
+                    trees.edit(id, |node| {
+                        (node.remote, node.synced, node.link) = (None, None, None)
+                    });
                 }),
             }
         }

@@ -63,8 +63,8 @@ pub(super) trait Disk: Send + Sync {
 pub(super) trait File: Read + Write + Seek {
     fn stat(&self) -> io::Result<Stat>;
 
-    /// Hints that a range is final, so that a later flush finds little left to write.
-    fn start_write_back(&self, offset: u64, length: u64);
+    /// Hints that what has been written is final, so that a later flush finds little left to write.
+    fn start_write_back(&self);
 
     fn finish(&self, mtime: Time, executable: bool) -> io::Result<()>;
 }

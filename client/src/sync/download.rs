@@ -7,10 +7,10 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use tidemark_protocol::{Chunk, Hash, Time};
+use tidemark_protocol::{Chunk, Hash, Time, total_size};
 
 use super::content::Content;
-use super::disk::{Disk, create_folders};
+use super::disk::{Disk, Stamp, create_folders};
 use super::job::{Done, Fault, Ticket};
 use super::names::split;
 use super::server::Server;
@@ -171,10 +171,10 @@ impl Downloader<'_> {
         })
     }
 
-    fn write(&mut self, wanted: &Wanted, sources: &[Source]) -> Result<super::disk::Stamp, Fault> {
+    fn write(&mut self, wanted: &Wanted, sources: &[Source]) -> Result<Stamp, Fault> {
         let chunks = wanted.content.chunks();
         let kept = sources.iter().take_while(|source| matches!(source, Source::Kept)).count();
-        let mut written = tidemark_protocol::total_size(&chunks[..kept]);
+        let mut written = total_size(&chunks[..kept]);
         let mut file = self.in_staging(wanted, || self.disk.append(&wanted.path, written))?;
         let mut started = written;
         for (&chunk, &source) in chunks.iter().zip(sources) {
@@ -184,7 +184,7 @@ impl Downloader<'_> {
             }
             self.ticket.advance(chunk.size);
             if written - started >= WRITE_BACK_BYTES {
-                file.start_write_back(started, written - started);
+                file.start_write_back();
                 started = written;
             }
         }

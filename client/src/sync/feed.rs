@@ -1,5 +1,5 @@
-//! Keeps the remote tree equal to the server's at a cursor. Nothing else changes that tree's shape:
-//! this device reads its own commits back like anyone's.
+//! Keeps the remote tree equal to the server's at a cursor. This device reads its own
+//! commits back like anyone's, and plans nothing until it has.
 //!
 //! A cursor that has expired is still in the server's history, so what a snapshot then lacks was
 //! deleted. One that has diverged is not, so what the snapshot lacks was lost: the synced tree is

@@ -55,6 +55,12 @@ impl Root {
         self.path.join(STATE_FOLDER).join(name)
     }
 
+    /// Tells this folder from another at the same path.
+    pub fn fingerprint(&self) -> Option<u64> {
+        let stamp = Native::identify(&self.path).ok()?;
+        Some(stamp.inode ^ u64::from(stamp.birth) << 32)
+    }
+
     pub fn has_state(&self) -> bool {
         self.file("lock").exists()
     }

@@ -312,6 +312,9 @@ impl<'a> Scan<'a> {
             self.trees.edit(id, |node| {
                 node.set(Side::Local, Some(Item { parent, name, content, executable }));
                 (node.stamp, node.skip) = (stat.stamp, skip);
+                // Reviving a deleted entry would bring it back at its old place.
+                let is_deleted = node.remote.is_none() && node.synced.is_none();
+                node.link = node.link.filter(|_| is_in_place || !is_deleted);
             });
         }
         let below = if is_current { below } else { Some(&Hints::All) };
@@ -336,7 +339,10 @@ impl<'a> Scan<'a> {
         }
         let mut spared = BTreeSet::new();
         let above = self.trees.lineage(Side::Local, id).skip(1);
-        let was_left_out = |id| self.readmitted.contains(&id) || self.trees[id].skip.is_some();
+        let was_left_out = |id| {
+            let is_out = |skip: &Skip| skip.is_ignored() || *skip == Skip::OtherVolume;
+            self.readmitted.contains(&id) || self.trees[id].skip.as_ref().is_some_and(is_out)
+        };
         let all_spared = above.into_iter().any(was_left_out);
         let subtree = self.trees.subtree(Side::Local, id);
         for &id in &subtree {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tidemark_protocol::Name;
 
+use super::names::join;
 use super::plan::{Change, Motive};
 use super::trees::{NodeId, Side, Skip, Trees};
 
@@ -131,9 +133,7 @@ impl Activity {
             (_, Side::Local) => Action::Download,
             (_, Side::Remote) => Action::Upload,
         };
-        let path_of = |parent, name: &tidemark_protocol::Name| {
-            super::names::join(&trees.path(parent), name.as_str())
-        };
+        let path_of = |parent, name: &Name| join(&trees.path(parent), name.as_str());
         let Change::Move(place, _) = change else {
             return Self { action, path: trees.path(id), to: None };
         };

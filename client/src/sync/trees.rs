@@ -335,11 +335,19 @@ impl Trees {
         }
     }
 
+    /// All that is below the folder on the disk, or would be.
     pub(super) fn replan_below(&mut self, folder: NodeId) {
-        for side in Side::BOTH {
-            let mut below = self.subtree(side, folder);
-            below.retain(|&id| !self[id].is_plainly_in_sync());
-            self.unplanned.extend(below);
+        let mut below = vec![folder];
+        while let Some(id) = below.pop() {
+            if self[id].is_folder() {
+                below.extend(self.children(Side::Local, id));
+                below.extend(
+                    self.children(Side::Remote, id).filter(|&id| !self[id].has(Side::Local)),
+                );
+            }
+            if !self[id].is_plainly_in_sync() {
+                self.unplanned.insert(id);
+            }
         }
     }
 

@@ -12,7 +12,7 @@ use super::content::Manifest;
 use super::disk::{Changed, Disk, Stamp};
 use super::job::{Done, Fault, Ticket};
 use super::server::{Sending, Server};
-use super::trees::{NodeId, Side, Trees};
+use super::trees::{Item, NodeId, Side, Trees};
 use crate::{Chunks, verified_prefix};
 
 const BATCH_BYTES: usize = 8 << 20;
@@ -47,11 +47,10 @@ impl Unread {
     /// Whether a read that began from this still answers what the trees ask.
     pub(super) fn is_current(&self, trees: &Trees) -> bool {
         let now = Self::of(trees, self.id, self.resend);
-        let unlisted = |item: &super::trees::Item| {
-            item.content.is_unlisted() && item.content.size() == self.stamp.size
-        };
+        let unlisted =
+            |item: &Item| item.content.is_unlisted() && item.content.size() == self.stamp.size;
         trees[self.id].is_unread()
-            && (now.stamp, now.candidates) == (self.stamp, self.candidates.clone())
+            && (now.stamp, &now.candidates) == (self.stamp, &self.candidates)
             && !trees[self.id].on(Side::Remote).is_some_and(unlisted)
     }
 }

@@ -1,10 +1,10 @@
 //! The folders that this user has synced. A root's own state goes with its disk, so only this list
-//! can tell a folder that is yet to be made from one that is unmounted.
+//! can tell a folder that is new from one that is unmounted or swapped.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 use tidemark_client::sync::Root;
@@ -12,8 +12,7 @@ use tidemark_client::sync::Root;
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Known {
     path: PathBuf,
-    /// Whether it was on another device than the folder above it.
-    is_mount: bool,
+    fingerprint: Option<u64>,
 }
 
 fn folder() -> Result<PathBuf> {
@@ -40,46 +39,24 @@ fn read(file: &Path) -> Option<Known> {
     serde_json::from_slice(&fs::read(file).ok()?).ok()
 }
 
-#[cfg(unix)]
-fn is_mount(path: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    let device = |path: &Path| Some(fs::metadata(path).ok()?.dev());
-    path.parent().is_some_and(|parent| device(parent) != device(path))
-}
-
-/// A drive that is gone takes its letter with it.
-#[cfg(windows)]
-fn is_mount(_path: &Path) -> bool {
-    false
-}
-
-/// Makes the folder, unless it was synced before: then its absence is an accident.
-pub(super) fn open(dir: &Path) -> Result<Root> {
-    let path = spelled(dir);
-    let file = folder().map(|folder| folder.join(label(&path)));
-    let known = file.as_deref().ok().and_then(read);
-    let shown = dir.display();
-    if known.is_some() && !path.exists() {
-        bail!(
-            "{shown} was synced before, and is gone; nothing was changed. Mount its disk, or make \
-            the folder to download everything again"
-        );
-    }
-    fs::create_dir_all(dir).with_context(|| format!("cannot make the folder {shown}"))?;
-    let root = Root::at(dir).with_context(|| shown.to_string())?;
-    if known.is_some_and(|known| known.is_mount) && !is_mount(&path) && !root.has_state() {
-        bail!(
-            "the disk that was mounted at {shown} is gone; nothing was changed. Mount it, or \
-            delete {} to sync this folder instead",
-            file?.display()
-        );
-    }
-    Ok(root)
+/// Fails if the folder was synced before, and now is missing or is another with no state.
+pub(super) fn check(dir: &Path) -> Result<()> {
+    let known = folder().ok().and_then(|folder| read(&folder.join(label(&spelled(dir)))));
+    let is_there = |known: Known| {
+        Root::at(dir).is_ok_and(|root| root.has_state() || root.fingerprint() == known.fingerprint)
+    };
+    ensure!(
+        known.is_none_or(is_there),
+        "{} was synced before, and is gone or was swapped; nothing was changed. Mount its disk, or \
+        pass --confirm to start afresh here",
+        dir.display()
+    );
+    Ok(())
 }
 
 /// A sync works without it, as where there is no home folder.
 pub(super) fn remember(root: &Root) {
-    let known = Known { path: root.path().to_owned(), is_mount: is_mount(root.path()) };
+    let known = Known { path: root.path().to_owned(), fingerprint: root.fingerprint() };
     let write = || -> Result<()> {
         let file = folder()?.join(label(root.path()));
         if read(&file).as_ref() != Some(&known) {

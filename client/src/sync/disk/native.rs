@@ -40,6 +40,11 @@ impl Native {
         Ok(disk)
     }
 
+    pub(in crate::sync) fn identify(folder: &Path) -> io::Result<Stamp> {
+        let metadata = fs::metadata(folder)?;
+        Ok(stat_of(&metadata, &platform::identify(|| folder.to_owned(), &metadata)?)?.stamp)
+    }
+
     /// The probes stay, so that a full disk does not stop the next start.
     fn probe(&mut self) -> io::Result<()> {
         let path = |name: &str| format!("{STATE_FOLDER}/probe-{name}");
@@ -228,8 +233,8 @@ impl File for fs::File {
         stat_of(&metadata, &platform::identify_open(self, &metadata)?)
     }
 
-    fn start_write_back(&self, offset: u64, length: u64) {
-        platform::start_write_back(self, offset, length);
+    fn start_write_back(&self) {
+        platform::start_write_back(self);
     }
 
     /// Both are data, which a disk that cannot hold them may round or refuse.

@@ -121,12 +121,12 @@ pub(super) fn flush(paths: &[PathBuf]) -> io::Result<()> {
     volumes.values().try_for_each(File::sync_all)
 }
 
-/// Linux starts to write the dirty pages that it is told will not be needed, and keeps them.
+/// Linux starts to write the dirty pages that it is told will not be needed. It drops those
+/// that are written, so a large download does not push all else out of the cache.
 #[cfg(target_os = "linux")]
-pub(super) fn start_write_back(file: &File, offset: u64, length: u64) {
-    let length = std::num::NonZeroU64::new(length);
-    _ = rustix::fs::fadvise(file, offset, length, rustix::fs::Advice::DontNeed);
+pub(super) fn start_write_back(file: &File) {
+    _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn start_write_back(_file: &File, _offset: u64, _length: u64) {}
+pub(super) fn start_write_back(_file: &File) {}

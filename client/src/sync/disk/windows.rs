@@ -91,4 +91,4 @@ pub(super) fn flush_volume(_path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-pub(super) fn start_write_back(_file: &File, _offset: u64, _length: u64) {}
+pub(super) fn start_write_back(_file: &File) {}

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use tidemark_protocol::limits::COMMIT_OPS;
+
 use super::{Engine, Purpose};
 use crate::sync::agenda::Lane;
 use crate::sync::commit::Journal;
 use crate::sync::download::Wanted;
-use crate::sync::guard;
 use crate::sync::job::{Batch, Job};
-use crate::sync::plan::{Note, Op, Step, Transfer};
-use crate::sync::root::Answer;
+use crate::sync::plan::{Op, Step, Transfer};
 use crate::sync::trees::{NodeId, Side};
 use crate::sync::upload::Unread;
 
@@ -56,7 +56,7 @@ impl Engine {
     fn next_commit(&mut self, now: Duration) -> Option<Journal> {
         let cursor = self.feed.position.cursor?;
         let mut ready: Vec<_> = self.ready_removals(now);
-        ready.extend(self.agenda.queued(Lane::Commit).take(tidemark_protocol::limits::COMMIT_OPS));
+        ready.extend(self.agenda.queued(Lane::Commit).take(COMMIT_OPS));
         let mut journal = None;
         let mut targets = BTreeSet::new();
         for id in ready {
@@ -86,40 +86,6 @@ impl Engine {
             self.trees.replan(id);
         }
         journal.filter(|journal| journal.nodes().len() > 0)
-    }
-
-    /// The queued deletes that have had their grace, and are not part of an unconfirmed mass.
-    pub(super) fn ready_removals(&mut self, now: Duration) -> Vec<NodeId> {
-        if self.removals.answer.is_none() && self.removals_due().is_some_and(|due| now < due) {
-            return Vec::new();
-        }
-        self.removals.seen = None;
-        let answer = self.removals.answer.take();
-        if answer.is_none() && self.removals.judged_at == Some(self.agenda.removal_changes) {
-            return Vec::new();
-        }
-        let queued: BTreeSet<_> = self.agenda.queued(Lane::Remove).collect();
-        self.removals.confirmed.retain(|id| queued.contains(id));
-        self.removals.masses =
-            guard::mass_deletes(&self.trees, &(&queued - &self.removals.confirmed));
-        let (held, mut ready): (Vec<_>, Vec<_>) = queued.into_iter().partition(|&id| {
-            !self.removals.confirmed.contains(&id)
-                && guard::upwards(&self.trees, id).any(|it| self.removals.masses.contains_key(&it))
-        });
-        match answer {
-            Some(Answer::Confirm) => ready.extend(held),
-            Some(Answer::Restore) => {
-                held.into_iter().for_each(|id| self.trees.note(id, Note::KeepAll))
-            }
-            None => {}
-        }
-        if answer.is_some() {
-            self.removals.masses.clear();
-        }
-        // What has passed once is not judged again when it takes several commits.
-        self.removals.confirmed.extend(&ready);
-        self.removals.judged_at = ready.is_empty().then_some(self.agenda.removal_changes);
-        ready
     }
 
     fn next_transfer(&mut self, lane: Lane) -> Option<Job> {

@@ -17,11 +17,12 @@ use parking_lot::Mutex;
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
+use tidemark_protocol::wire::{Entry, Kind};
 use tidemark_protocol::{Case, Code, Seq};
 use tidemark_raft::kv;
 
 use self::user::Users;
-use super::fs::{Body, Ways};
+use super::fs::{Body, Fs, Ways};
 use super::server::{Backend, Fate};
 use super::{Device, World, crash};
 use crate::sync::engine::Engine;
@@ -30,6 +31,7 @@ use crate::sync::names::is_conflicted_copy;
 use crate::sync::server::Server;
 use crate::sync::trees::Node;
 
+/// The most in one storm. Short ones make failures that are easy to read.
 const STEPS: usize = 400;
 
 /// How often each mishap strikes. A seed leaves some out, so that the rest get their turn.
@@ -43,7 +45,7 @@ struct Weather {
     lost_hint: f64,
     rollback: f64,
     trim: f64,
-    /// Only the first device has a user, so nothing can truly conflict.
+    /// Only the first device has a user, and no disk fails, so there is no excuse for a conflict.
     solo: bool,
 }
 
@@ -65,8 +67,8 @@ impl Dice {
             |rate: f64| if rng.random_bool(0.6) { rate * rng.random::<f64>() } else { 0.0 };
         let weather = Weather {
             race: maybe(0.1),
-            disk_error: maybe(0.04),
-            crash: maybe(0.02),
+            disk_error: if solo { 0.0 } else { maybe(0.04) },
+            crash: if solo { 0.0 } else { maybe(0.02) },
             network: maybe(0.2),
             lost_hint: maybe(0.3),
             rollback: if solo { 0.0 } else { maybe(0.02) },
@@ -80,7 +82,7 @@ impl Dice {
         self.rng.random_bool(rate(&self.weather))
     }
 
-    fn user_acts(&mut self, device: &str, fs: &mut super::fs::Fs) {
+    fn user_acts(&mut self, device: &str, fs: &mut Fs) {
         if device == "x" || !self.weather.solo {
             let deed = self.users.act(&mut self.rng, fs);
             self.log.push(format!("{device}: user: {deed}"));
@@ -175,7 +177,7 @@ impl Run {
 
     fn storm(&mut self) {
         let mut offline = None;
-        for _ in 0..STEPS {
+        for _ in 0..STEPS >> self.pick(3) {
             let index = self.pick(3);
             match self.pick(100) {
                 0..12 => self
@@ -282,9 +284,9 @@ impl Run {
     fn check(&self) {
         let server = self.world.server.lock();
         let entries = server.entries();
-        let row = |it: &tidemark_protocol::wire::Entry| {
+        let row = |it: &Entry| {
             let executable = it.version.as_ref().is_some_and(|version| version.executable);
-            (it.path.clone(), server.content(it), executable)
+            (it.path.clone(), server.content(it), executable && it.kind == Kind::File)
         };
         let expected: Vec<_> = entries.iter().map(row).collect();
         for device in &self.devices {

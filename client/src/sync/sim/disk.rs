@@ -281,7 +281,7 @@ impl File for Handle {
         self.disk.enter(Call::Stat, &self.path)?.stat(self.serial)
     }
 
-    fn start_write_back(&self, _offset: u64, _length: u64) {}
+    fn start_write_back(&self) {}
 
     fn finish(&self, mtime: Time, executable: bool) -> io::Result<()> {
         let mut fs = self.disk.enter(Call::Write, &self.path)?;
