@@ -2,6 +2,7 @@
 //! simulated one, in the client crate.
 
 mod basics;
+mod guards;
 mod mishaps;
 mod options;
 mod workloads;

@@ -315,8 +315,15 @@ impl Reply {
             self.node.abandon();
         }
         let retry_after = self.retry_after();
+        let is_too_large = self.status() == StatusCode::PAYLOAD_TOO_LARGE;
         match self.json::<Problem>().await {
             Ok(problem) => Error::Problem { problem: Box::new(problem), retry_after },
+            // No retry helps, and smaller requests still pass.
+            Err(_) if is_too_large => {
+                let detail =
+                    "a proxy in front of the server refuses a request of this size; lift its limit";
+                Problem::new(tidemark_protocol::Code::TooLarge, detail).into()
+            }
             Err(error) => error,
         }
     }

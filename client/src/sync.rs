@@ -44,6 +44,7 @@ mod watch;
 pub use error::Error;
 pub use names::STATE_FOLDER;
 pub use root::{Answer, Lock, Root};
+pub use rules::IGNORE_FILE;
 pub use run::{Observer, Session, Until};
 pub use settings::{Mode, Settings};
 pub use status::{Action, Activity, Held, Progress, State, Status};

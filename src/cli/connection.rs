@@ -108,7 +108,7 @@ pub(super) struct Login {
 impl Login {
     const FORMAT: u32 = 1;
 
-    fn path() -> Result<PathBuf> {
+    pub(super) fn path() -> Result<PathBuf> {
         let folders = etcetera::choose_base_strategy().context("no home folder; set HOME")?;
         Ok(folders.config_dir().join("tidemark").join("login.toml"))
     }

@@ -64,18 +64,21 @@ impl Args {
         let (root, _stand_in) = self.open()?;
         let answer = [(self.confirm, Answer::Confirm), (self.restore, Answer::Restore)];
         let answer = answer.into_iter().find_map(|(given, answer)| given.then_some(answer));
-        if let Some(answer) = answer.filter(|_| !self.dry_run && root.is_running()) {
+        if let Some(answer) = answer.filter(|_| self.until() == Until::Stopped && root.is_running())
+        {
             root.send(answer)?;
             note("Passed on to the sync that is running; `tidemark status` shows how it goes.");
             return Ok(ExitCode::SUCCESS);
         }
+        let lost = (!root.has_state()).then(|| known::settings(&root)).flatten();
         let lock = (!self.dry_run || root.has_state()).then(|| root.lock()).transpose()?;
         let (until, saved) = (self.until(), root.settings()?);
-        let settings = self.flags.over(saved.clone())?;
+        let settings = self.flags.over(lost.unwrap_or_else(|| saved.clone()), root.path())?;
         let client = client(config, &settings, until)?;
-        let namespace = connect(&client, &settings, until).await?;
+        let namespace = connect(&client, &root, &settings, until).await?;
+        known::check_nesting(&root, namespace.namespace_id)?;
         if !self.dry_run {
-            known::remember(&root);
+            known::remember(&root, namespace.namespace_id, &settings);
             if settings != saved {
                 root.save_settings(&settings)?;
             }
@@ -85,7 +88,9 @@ impl Args {
             return install::install(&root, out);
         }
         let (device, stop) = (device_name(&settings)?, stop_on_signal()?);
-        let session = Session { root, client, namespace, settings, device, until, answer, stop };
+        let private = own_files(root.path());
+        let session =
+            Session { root, client, namespace, settings, private, device, until, answer, stop };
         let mut view = View::new(out, until, self.verbose);
         let runtime = tokio::runtime::Handle::current();
         let status = tokio::task::block_in_place(|| session.run(lock, &runtime, &mut view));
@@ -112,6 +117,23 @@ impl Args {
     }
 }
 
+/// Those of Tidemark's own files that lie in the root: the login is a secret, the list of roots is
+/// this machine's, and a log that was synced would feed itself.
+fn own_files(root: &std::path::Path) -> Vec<tidemark_protocol::Path> {
+    let logs = ["/dev/stdout", "/dev/stderr"].map(|stream| std::fs::canonicalize(stream).ok());
+    let own =
+        [connection::Login::path().ok(), known::folder().ok()].into_iter().chain(logs).flatten();
+    own.filter_map(|path| inside(root, &path)).collect()
+}
+
+/// A local path, as it is called in the sync of `root`.
+fn inside(root: &std::path::Path, path: &std::path::Path) -> Option<tidemark_protocol::Path> {
+    let path = known::spelled(path);
+    let names: Option<Vec<_>> =
+        path.strip_prefix(root).ok()?.iter().map(|name| name.to_str()).collect();
+    names?.join("/").parse().ok()
+}
+
 fn client(config: Config, settings: &Settings, until: Until) -> Result<Client> {
     let patience =
         if until == Until::Stopped { config.patience.min(PATIENCE) } else { config.patience };
@@ -120,7 +142,12 @@ fn client(config: Config, settings: &Settings, until: Until) -> Result<Client> {
 }
 
 /// A sync that starts at login may be up before the network is.
-async fn connect(client: &Client, settings: &Settings, until: Until) -> Result<Namespace> {
+async fn connect(
+    client: &Client,
+    root: &Root,
+    settings: &Settings,
+    until: Until,
+) -> Result<Namespace> {
     let wanted = NamespaceArg { namespace: settings.namespace.clone() };
     let is_passing = |error: &anyhow::Error| {
         error.downcast_ref().is_some_and(tidemark_client::Error::is_retryable)
@@ -130,6 +157,7 @@ async fn connect(client: &Client, settings: &Settings, until: Until) -> Result<N
         outcome.as_ref().err().filter(|it| until == Until::Stopped && is_passing(it))
     {
         note(format_args!("Offline, and waiting for the server: {error:#}"));
+        tokio::task::block_in_place(|| root.publish_offline(format!("{error:#}")));
         while outcome.as_ref().is_err_and(is_passing) {
             tokio::time::sleep(Duration::from_secs(1)).await;
             outcome = wanted.resolve(client).await;

@@ -24,7 +24,13 @@ pub(crate) struct DataDir(PathBuf);
 
 impl DataDir {
     pub(super) fn create(path: &Path) -> Result<Self> {
-        private_folder(path.to_owned()).map(Self)
+        let data = Self(private_folder(path.to_owned())?);
+        // A sync of the home folder would otherwise upload the keys, and the store into itself.
+        let ignore = data.0.join(tidemark_client::sync::IGNORE_FILE);
+        if !ignore.exists() {
+            data.write(&ignore, "*\n")?;
+        }
+        Ok(data)
     }
 
     pub(super) fn database(&self) -> Result<PathBuf> {

@@ -147,6 +147,10 @@ impl Engine {
                 self.plan()?;
             }
             self.dispatch(now, &mut jobs);
+            if self.must_read_first() && self.is_settled() {
+                self.looks.is_pretending = true;
+                self.agenda.take_waiting().into_iter().for_each(|id| self.trees.replan(id));
+            }
             if !self.is_steady() || self.trees.unplanned().len() == 0 {
                 break;
             }

@@ -13,7 +13,7 @@ pub enum Error {
     #[error("cannot {doing}: {cause}")]
     Disk { doing: &'static str, cause: io::Error },
     #[error("cannot use .tidemark/state.db: {0}")]
-    Store(#[from] rusqlite::Error),
+    Store(rusqlite::Error),
     #[error(
         "cannot read .tidemark/state.db: {0}; delete it, and the next sync merges both sides with no deletes"
     )]
@@ -22,6 +22,16 @@ pub enum Error {
     Settings(String),
     #[error(transparent)]
     Server(std::sync::Arc<crate::Error>),
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        match error.sqlite_error_code() {
+            Some(DatabaseCorrupt | NotADatabase) => Self::Damaged(error.to_string()),
+            _ => Self::Store(error),
+        }
+    }
 }
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;

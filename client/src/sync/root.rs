@@ -15,7 +15,7 @@ use super::job::Env;
 use super::names::STATE_FOLDER;
 use super::run::SystemClock;
 use super::settings::Settings;
-use super::status::Status;
+use super::status::{State, Status};
 use super::store::Store;
 
 pub(super) const ANSWER_FILE: &str = "answer";
@@ -156,9 +156,16 @@ impl Root {
     pub fn status(&self) -> Result<Status> {
         let json = fs::read(self.file("status.json")).unwrap_or_default();
         let last: Status = serde_json::from_slice(&json).unwrap_or_default();
-        if self.is_running() {
-            return Ok(last);
-        }
+        if self.is_running() { Ok(last) } else { self.survey(last) }
+    }
+
+    /// For the holder of the lock, while it cannot start for want of the server.
+    pub fn publish_offline(&self, trouble: String) {
+        let local = self.survey(Status::default()).unwrap_or_default();
+        self.publish(&Status { state: State::Offline, trouble: Some(trouble), ..local });
+    }
+
+    fn survey(&self, last: Status) -> Result<Status> {
         let store = self.store(Purpose::DryRun)?;
         let Some(binding) = store.binding()? else { return Ok(last) };
         let (settings, purpose) = (self.settings()?, Purpose::DryRun);

@@ -14,7 +14,7 @@ use super::names::{is_state_folder, join};
 use super::settings::Settings;
 use super::trees::{NodeId, Side, Skip, Trees};
 
-const IGNORE_FILE: &str = ".tidemarkignore";
+pub const IGNORE_FILE: &str = ".tidemarkignore";
 const GIT_IGNORE_FILE: &str = ".gitignore";
 
 pub(super) const IGNORE_FILE_BYTES: u64 = 1 << 20;
@@ -146,7 +146,8 @@ impl Rules {
         let is_litter = || LITTER.matched(name.as_str(), is_folder).is_ignore();
         match self.ask_files(trees, folder, name, is_folder) {
             Match::Whitelist(()) => None,
-            _ if is_litter() => Some(Skip::Litter),
+            // Litter goes with its folder, and a folder such as `old~` may hold anything.
+            _ if is_litter() => Some(if is_folder { Skip::Ignored } else { Skip::Litter }),
             Match::Ignore(()) => Some(Skip::Ignored),
             Match::None => None,
         }

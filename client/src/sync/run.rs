@@ -4,8 +4,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant, SystemTime};
 
-use tidemark_protocol::Time;
 use tidemark_protocol::wire::Namespace;
+use tidemark_protocol::{Path, Time};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
@@ -17,7 +17,7 @@ use super::server::Connection;
 use super::settings::Settings;
 use super::status::{Activity, State, Status};
 use super::store::Binding;
-use super::watch::{Signal, Watcher};
+use super::watch::{Signal, Watcher, watch_mounts};
 use crate::Client;
 
 /// How often the status is renewed while there is work.
@@ -53,6 +53,8 @@ pub struct Session {
     pub client: Client,
     pub namespace: Namespace,
     pub settings: Settings,
+    /// Left out as well, whatever the settings say.
+    pub private: Vec<Path>,
     pub device: String,
     pub until: Until,
     pub answer: Option<Answer>,
@@ -76,7 +78,7 @@ impl Session {
         runtime: &Handle,
         observer: &mut dyn Observer,
     ) -> Result<Status> {
-        let mut paused = Status::default();
+        let (mut paused, fingerprint) = (Status::default(), self.root.fingerprint());
         let mut outcome = self.attempt(runtime, observer);
         loop {
             let error = match outcome {
@@ -98,13 +100,24 @@ impl Session {
             if runtime.block_on(pause).is_ok() {
                 return Ok(paused);
             }
-            let relocked = lock.take().map_or_else(|| self.root.relock(), Ok);
+            let relocked = lock.take().map_or_else(|| self.relock(fingerprint), Ok);
             outcome = relocked.and_then(|relocked| {
                 lock = Some(relocked);
                 self.check_binding()?;
                 self.attempt(runtime, observer)
             });
         }
+    }
+
+    /// If only the state has gone, as after `git clean`, the sync starts afresh and merges.
+    fn relock(&self, fingerprint: Option<u64>) -> Result<Lock> {
+        if self.root.has_state() || fingerprint.is_none() || self.root.fingerprint() != fingerprint
+        {
+            return self.root.relock();
+        }
+        let lock = self.root.lock()?;
+        self.root.save_settings(&self.settings)?;
+        Ok(lock)
     }
 
     /// The folder that has come back may be another root.
@@ -132,6 +145,13 @@ impl Session {
             stopped.cancelled().await;
             _ = wake.send(Event::Stop);
         });
+        if self.until == Until::Stopped {
+            let sender = sender.clone();
+            let mounts = watch_mounts(self.root.path().to_owned(), move |signal| {
+                _ = sender.send(Event::Signal(signal))
+            });
+            runtime.spawn(server.stop.clone().run_until_cancelled_owned(mounts));
+        }
         let end_jobs = server.stop.clone().drop_guard();
         let env = self.root.env()?;
         let mut driver = Driver {
@@ -139,6 +159,7 @@ impl Session {
             session: self,
             watcher: None,
             deaf: None,
+            is_disturbed: false,
             status: None,
             status_at: Duration::ZERO,
             observer,
@@ -161,7 +182,10 @@ impl Session {
         };
         let config = Config {
             binding: Binding { namespace: self.namespace.namespace_id, case: self.namespace.case },
-            settings: self.settings.clone(),
+            settings: Settings {
+                exclude: [&self.settings.exclude[..], &self.private].concat(),
+                ..self.settings.clone()
+            },
             device: self.device.clone(),
             purpose,
             salt: rand::random(),
@@ -186,6 +210,7 @@ struct Driver<'a> {
     watcher: Option<Watcher>,
     /// Why the disk is polled, and when next.
     deaf: Option<(String, Duration)>,
+    is_disturbed: bool,
     status: Option<Status>,
     status_at: Duration,
 }
@@ -193,6 +218,7 @@ struct Driver<'a> {
 impl Driver<'_> {
     fn watch(&mut self) {
         if self.session.until == Until::Stopped {
+            self.watcher = None;
             let sender = self.sender.clone();
             let send = move |signal| _ = sender.send(Event::Signal(signal));
             match Watcher::start(self.session.root.path(), send) {
@@ -208,6 +234,11 @@ impl Driver<'_> {
             for job in self.engine.step()? {
                 let (disk, sender) = (self.env.disk.clone(), self.sender.clone());
                 scope.spawn(move || _ = sender.send(Event::Report(job.run(&*disk, server))));
+            }
+            let unwatched = self.engine.take_unwatched() && self.watcher.is_some();
+            if std::mem::take(&mut self.is_disturbed) || unwatched {
+                self.watch();
+                self.engine.hint("");
             }
             self.engine.take_activities().into_iter().for_each(|it| self.observer.activity(it));
             let is_settled = self.engine.is_settled();
@@ -265,6 +296,7 @@ impl Driver<'_> {
     fn signal(&mut self, signal: Signal) {
         match signal {
             Signal::Changed(path) => self.engine.hint(&path),
+            Signal::Disturbed => self.is_disturbed = true,
             Signal::Answered => {
                 self.session.root.take_answer().into_iter().for_each(|it| self.engine.answer(it));
             }

@@ -17,13 +17,17 @@ use super::content::Content;
 use super::disk::{Changed, Disk, Listed, Stat, is_absent};
 use super::hints::Hints;
 use super::names::{STATE_FOLDER, join};
-use super::rules::{IGNORE_FILE_BYTES, Rules, Source};
+use super::rules::{IGNORE_FILE, IGNORE_FILE_BYTES, Rules, Source};
 use super::trees::{Item, NodeId, Side, Skip, Trees};
 
 #[derive(Default)]
 pub(super) struct Findings {
-    /// Something synced has gone.
-    pub vanished: bool,
+    /// How many synced entries have gone.
+    pub vanished: usize,
+    /// A file has been renamed to a backup's name, so its next version is probably being written.
+    pub backed_up: bool,
+    /// A folder can be seen again, and no watcher has been in it.
+    pub unwatched: bool,
     /// Paths that changed while they were looked at.
     pub unstable: Vec<String>,
     pub unreadable: Vec<String>,
@@ -163,7 +167,11 @@ impl<'a> Scan<'a> {
     }
 
     fn pair(&self, folder: NodeId, entry: Listed) -> (Listed, Option<NodeId>) {
-        let is_exact = |&id: &NodeId| self.trees.item(Side::Local, id).name == entry.name;
+        // An escaped name may spell the same as a real one.
+        let other_kind = entry.is_unicode.then_some(Skip::NotUnicode);
+        let is_exact = |&id: &NodeId| {
+            self.trees.item(Side::Local, id).name == entry.name && self.trees[id].skip != other_kind
+        };
         let known = self.trees.named(Side::Local, folder, &entry.name).find(is_exact);
         (entry, known)
     }
@@ -176,6 +184,13 @@ impl<'a> Scan<'a> {
     }
 
     fn read_rules(&self, path: &str, entries: &[Listed]) -> io::Result<Vec<Source>> {
+        let is_link =
+            |entry: &Listed| entry.stat.as_ref().is_ok_and(|it| it.kind == Some(Kind::Symlink));
+        if entries.iter().any(|entry| entry.name.as_str() == IGNORE_FILE && is_link(entry)) {
+            return Err(io::Error::other(format!(
+                "{IGNORE_FILE} is a symlink, which is never followed; make it a file"
+            )));
+        }
         let mut sources = Vec::new();
         for &name in self.rules.file_names() {
             let may_be_file = |stat: &io::Result<Stat>| {
@@ -214,6 +229,8 @@ impl<'a> Scan<'a> {
             }
         };
         let skip = self.rules.verdict(self.trees, parent, &name, stat.kind == Some(Kind::Folder));
+        // Litter is removed by its name, which an escaped one is not.
+        let skip = skip.filter(|skip| is_unicode || *skip != Skip::Litter);
         let skip = skip.or((!is_unicode).then_some(Skip::NotUnicode));
         let skip = skip.or(stat.kind.is_none().then_some(Skip::Special));
         let sighting = Sighting { parent, name, stat, skip };
@@ -258,6 +275,8 @@ impl<'a> Scan<'a> {
         if was_mounted && node.synced.is_some() && !self.accept_volumes {
             self.trees.edit(id, |node| node.skip = Some(Skip::OtherVolume));
         } else {
+            // Accepting that the disk is gone merges what it held. It does not delete it.
+            self.readmitted.extend(was_mounted.then_some(id).filter(|_| self.accept_volumes));
             self.missing.insert(id);
         }
     }
@@ -285,6 +304,7 @@ impl<'a> Scan<'a> {
         self.missing.remove(&id);
         let node = &self.trees[id];
         let is_folder = stat.kind == Some(Kind::Folder);
+        let was_unseen = matches!(node.skip, Some(Skip::Unreadable(_) | Skip::OtherVolume));
         let old = node.on(Side::Local);
         let is_in_place = old.is_some_and(|old| old.parent == parent && old.name == name);
         let has_mode = stat.executable.is_none_or(|bit| old.is_some_and(|it| it.executable == bit));
@@ -320,6 +340,7 @@ impl<'a> Scan<'a> {
         let below = if is_current { below } else { Some(&Hints::All) };
         if let Some(hints) = below.filter(|_| is_folder && self.trees[id].skip.is_none()) {
             self.walk(id, &path, hints);
+            self.findings.unwatched |= was_unseen && self.trees[id].skip.is_none();
         }
     }
 
@@ -352,7 +373,7 @@ impl<'a> Scan<'a> {
             }
         }
         for id in subtree.into_iter().rev() {
-            self.findings.vanished |= self.trees[id].synced.is_some();
+            self.findings.vanished += usize::from(self.trees[id].synced.is_some());
             self.rules.load(id, Vec::new());
             self.trees.edit(id, |node| {
                 node.local = None;

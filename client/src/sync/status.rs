@@ -126,6 +126,7 @@ impl Activity {
     pub(super) fn of(trees: &Trees, id: NodeId, side: Side, change: &Change) -> Self {
         let action = match (change, side) {
             (Change::Move(_, Motive::Conflict | Motive::SetAside), _) => Action::Conflict,
+            (Change::Create(_), Side::Remote) if trees[id].has(Side::Remote) => Action::Conflict,
             (Change::Move(..), Side::Local) => Action::MoveHere,
             (Change::Move(..), Side::Remote) => Action::MoveOnServer,
             (Change::Remove, Side::Local) => Action::DeleteHere,
@@ -134,6 +135,13 @@ impl Activity {
             (_, Side::Remote) => Action::Upload,
         };
         let path_of = |parent, name: &Name| join(&trees.path(parent), name.as_str());
+        if let (Change::Create(place), Action::Conflict) = (change, action) {
+            return Self {
+                action,
+                path: trees.path(id),
+                to: Some(path_of(place.parent, &place.name)),
+            };
+        }
         let Change::Move(place, _) = change else {
             return Self { action, path: trees.path(id), to: None };
         };

@@ -13,6 +13,8 @@ pub(super) enum Signal {
     Changed(String),
     /// The user has answered.
     Answered,
+    /// Events were lost, or a disk came or went. Some folders may have no watch.
+    Disturbed,
     /// From now on, changes may go unheard.
     Deaf(String),
 }
@@ -26,7 +28,7 @@ impl Watcher {
     ) -> Result<Self, String> {
         let top = root.to_owned();
         let handle = move |event: notify::Result<Event>| match event {
-            Ok(event) if event.need_rescan() => signal(Signal::Changed(String::new())),
+            Ok(event) if event.need_rescan() => signal(Signal::Disturbed),
             Ok(event) if is_noise(&event) => {}
             Ok(event) => {
                 event.paths.iter().filter_map(|path| interpret(&top, path)).for_each(&signal)
@@ -52,6 +54,39 @@ impl Watcher {
     pub(super) fn catch_up(&mut self) {
         _ = self.0.configure(Config::default());
     }
+}
+
+/// Signals whenever a disk is mounted or unmounted at or below the root, which no file event tells.
+#[cfg(target_os = "linux")]
+pub(super) async fn watch_mounts(
+    root: std::path::PathBuf,
+    signal: impl Fn(Signal),
+) -> std::io::Result<()> {
+    use tokio::io::{Interest, unix::AsyncFd};
+    const TABLE: &str = "/proc/self/mounts";
+    let escaped = root.to_string_lossy().replace('\\', "\\134").replace(' ', "\\040");
+    let ours = async || -> std::io::Result<Vec<String>> {
+        let table = tokio::fs::read(TABLE).await?;
+        Ok(String::from_utf8_lossy(&table)
+            .lines()
+            .filter(|line| line.contains(&escaped))
+            .map(str::to_owned)
+            .collect())
+    };
+    let table = AsyncFd::with_interest(std::fs::File::open(TABLE)?, Interest::PRIORITY)?;
+    let mut known = ours().await?;
+    loop {
+        table.ready(Interest::PRIORITY).await?.clear_ready();
+        if std::mem::replace(&mut known, ours().await?) != known {
+            signal(Signal::Disturbed);
+        }
+    }
+}
+
+/// Elsewhere the system's own file events cover it.
+#[cfg(not(target_os = "linux"))]
+pub(super) async fn watch_mounts(_: std::path::PathBuf, _: impl Fn(Signal)) -> std::io::Result<()> {
+    Ok(())
 }
 
 fn explain(error: &notify::Error) -> String {

@@ -55,10 +55,12 @@ fn modes() -> impl TypedValueParser<Value = Mode> {
 }
 
 impl Flags {
-    pub(super) fn over(self, saved: Settings) -> Result<Settings> {
+    pub(super) fn over(self, saved: Settings, root: &std::path::Path) -> Result<Settings> {
+        // The shell makes an absolute path of `~/Tidemark/videos`.
+        let in_root = |path: Path| super::inside(root, format!("/{path}").as_ref()).unwrap_or(path);
         let paths = |given: Vec<RemotePath>, saved: Vec<Path>| match given.is_empty() && !self.all {
             true => saved,
-            false => given.into_iter().map(|typed| typed.path).collect(),
+            false => given.into_iter().map(|typed| in_root(typed.path)).collect(),
         };
         let rate = |given: Option<ByteSize>, saved| given.map_or(saved, |it| NonZeroU64::new(it.0));
         let settings = Settings {

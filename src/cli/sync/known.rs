@@ -4,18 +4,22 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
-use tidemark_client::sync::Root;
+use tidemark_client::sync::{Root, Settings};
+use tidemark_protocol::NamespaceId;
 
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Known {
     path: PathBuf,
     fingerprint: Option<u64>,
+    namespace: NamespaceId,
+    /// So that losing `.tidemark/` does not turn a mirror into a two-way sync.
+    settings: Settings,
 }
 
-fn folder() -> Result<PathBuf> {
+pub(super) fn folder() -> Result<PathBuf> {
     let folders = etcetera::choose_base_strategy().context("no home folder; set HOME")?;
     Ok(folders.data_dir().join("tidemark-roots"))
 }
@@ -39,9 +43,35 @@ fn read(file: &Path) -> Option<Known> {
     serde_json::from_slice(&fs::read(file).ok()?).ok()
 }
 
+fn find(root: &Path) -> Option<Known> {
+    read(&folder().ok()?.join(label(root)))
+}
+
+pub(super) fn settings(root: &Root) -> Option<Settings> {
+    Some(find(root.path())?.settings)
+}
+
+/// Two syncs of one namespace, one inside the other, would copy it into itself without end.
+pub(super) fn check_nesting(root: &Root, namespace: NamespaceId) -> Result<()> {
+    let own = root.path();
+    let is_nested =
+        |other: &PathBuf| other != own && (other.starts_with(own) || own.starts_with(other));
+    let is_twin = |other: &PathBuf| {
+        find(other).is_some_and(|known| known.namespace == namespace)
+            && Root::at(other).is_ok_and(|it| it.has_state())
+    };
+    match all().unwrap_or_default().into_iter().filter(is_nested).find(is_twin) {
+        Some(other) => bail!(
+            "{} syncs this namespace already, and one of the two folders is inside the other. Sync that one, or delete its .tidemark folder",
+            other.display()
+        ),
+        None => Ok(()),
+    }
+}
+
 /// Fails if the folder was synced before, and now is missing or is another with no state.
 pub(super) fn check(dir: &Path) -> Result<()> {
-    let known = folder().ok().and_then(|folder| read(&folder.join(label(&spelled(dir)))));
+    let known = find(&spelled(dir));
     let is_there = |known: Known| {
         Root::at(dir).is_ok_and(|root| root.has_state() || root.fingerprint() == known.fingerprint)
     };
@@ -55,8 +85,13 @@ pub(super) fn check(dir: &Path) -> Result<()> {
 }
 
 /// A sync works without it, as where there is no home folder.
-pub(super) fn remember(root: &Root) {
-    let known = Known { path: root.path().to_owned(), fingerprint: root.fingerprint() };
+pub(super) fn remember(root: &Root, namespace: NamespaceId, settings: &Settings) {
+    let known = Known {
+        path: root.path().to_owned(),
+        fingerprint: root.fingerprint(),
+        namespace,
+        settings: settings.clone(),
+    };
     let write = || -> Result<()> {
         let file = folder()?.join(label(root.path()));
         if read(&file).as_ref() != Some(&known) {

@@ -14,7 +14,8 @@ use crate::sync::names::{Naming, STATE_FOLDER};
 
 pub(in crate::sync) struct Native {
     root: PathBuf,
-    device: u64,
+    /// The root's device and mount.
+    home: (u64, u64),
     /// The state folder when it was opened, or the root if there is none. Its inode is held open by
     /// the lock inside it, so nothing else can have the same.
     anchor: (&'static str, Stamp),
@@ -28,7 +29,10 @@ impl Native {
         let has_state = root.join(STATE_FOLDER).is_dir();
         let mut disk = Self {
             root: root.to_owned(),
-            device: platform::identify(|| root.to_owned(), &fs::metadata(root)?)?.device,
+            home: (
+                platform::identify(|| root.to_owned(), &fs::metadata(root)?)?.device,
+                platform::mount(root),
+            ),
             anchor: (if has_state { STATE_FOLDER } else { "" }, Stamp::default()),
             naming: platform::USUAL_NAMING,
             keeps_executable: cfg!(unix),
@@ -78,7 +82,7 @@ impl Native {
     fn describe(&self, path: impl Fn() -> PathBuf, metadata: &Metadata) -> io::Result<Stat> {
         let identity = platform::identify(&path, metadata)?;
         let mut stat = stat_of(metadata, &identity)?;
-        if metadata.is_dir() && identity.device != self.device {
+        if metadata.is_dir() && (identity.device, platform::mount(&path())) != self.home {
             stat.stamp.volume = short_hash(&platform::volume(&path(), &identity)?.to_le_bytes());
         }
         stat.executable = stat.executable.filter(|_| self.keeps_executable);

@@ -39,9 +39,25 @@ pub(super) fn birth(metadata: &Metadata) -> Option<i128> {
     metadata.created().ok().map(|time| Time::from(time).unix_nanos()).filter(|&nanos| nanos != 0)
 }
 
-/// A device number can change from one mount to the next, which most file systems' ids do not.
+/// Tells mounts apart while they last. A bind mount has the device of its source.
+#[cfg(target_os = "linux")]
+pub(super) fn mount(folder: &Path) -> u64 {
+    use rustix::fs::{AtFlags, StatxFlags, statx};
+    let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
+    statx(CWD, folder, flags, StatxFlags::MNT_ID).map_or(0, |stat| stat.stx_mnt_id)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn mount(_folder: &Path) -> u64 {
+    0
+}
+
+/// A device number can change from one mount to the next. Most file systems' ids do not, and nor
+/// does the inode of the folder that is mounted.
 pub(super) fn volume(folder: &Path, _identity: &Identity) -> io::Result<u64> {
-    Ok(rustix::fs::statvfs(folder)?.f_fsid)
+    let own = mount(folder);
+    let top = folder.ancestors().take_while(|above| mount(above) == own).last().unwrap_or(folder);
+    Ok(rustix::fs::statvfs(folder)?.f_fsid ^ fs::symlink_metadata(top)?.ino())
 }
 
 /// Nor does it block, should a pipe have taken the file's place.

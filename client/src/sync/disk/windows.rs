@@ -58,6 +58,10 @@ pub(super) fn birth(_metadata: &Metadata) -> Option<i128> {
     Some(1)
 }
 
+pub(super) fn mount(_folder: &Path) -> u64 {
+    0
+}
+
 pub(super) fn volume(_folder: &Path, identity: &Identity) -> io::Result<u64> {
     Ok(identity.device)
 }

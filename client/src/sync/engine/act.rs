@@ -64,6 +64,9 @@ impl Engine {
                 self.agenda.enqueue(Lane::Remove, id, 0);
             }
             Step::Do(_, Op::Change(Side::Remote, _)) => self.agenda.enqueue(Lane::Commit, id, 0),
+            Step::Do(_, Op::Change(Side::Local, _)) if self.must_read_first() => {
+                self.agenda.wait(id)
+            }
             Step::Do(target, Op::Change(Side::Local, change)) => {
                 match self.apply(target, &change) {
                     Ok(()) => self.trees.replan(id),
@@ -71,6 +74,12 @@ impl Engine {
                 }
             }
         }
+    }
+
+    /// A dry run reads all that it must before it pretends any change here, which would leave files
+    /// at paths that they do not have.
+    pub(super) fn must_read_first(&self) -> bool {
+        self.config.purpose == Purpose::DryRun && !self.looks.is_pretending
     }
 
     pub(super) fn unstage(&mut self, id: NodeId) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Engine, Purpose};
 use crate::sync::error::Result;
 use crate::sync::hints::Hints;
+use crate::sync::root::Answer;
 use crate::sync::scan::Scan;
 use crate::sync::trash;
 
@@ -25,6 +26,9 @@ pub(super) struct Looks {
     pub retry_at: Option<Duration>,
     pub rescan_at: Duration,
     pub accept_volumes: bool,
+    unwatched: bool,
+    /// A dry run has begun to pretend changes here, so the trees no longer describe the disk.
+    pub is_pretending: bool,
 }
 
 impl Engine {
@@ -32,6 +36,11 @@ impl Engine {
     pub(in crate::sync) fn hint(&mut self, path: &str) {
         self.looks.hints.add(path);
         self.looks.due.get_or_insert(self.env.clock.elapsed() + DEBOUNCE);
+    }
+
+    /// Whether a folder has come into view that the watcher has never been in.
+    pub(in crate::sync) fn take_unwatched(&mut self) -> bool {
+        mem::take(&mut self.looks.unwatched)
     }
 
     pub(super) fn scan(&mut self, now: Duration) -> Result<()> {
@@ -49,8 +58,12 @@ impl Engine {
         }
         self.check_root()?;
         let hints = mem::take(&mut self.looks.hints);
+        if self.looks.is_pretending {
+            return Ok(());
+        }
+        let is_confirming = mem::take(&mut self.looks.accept_volumes);
         let findings = Scan::new(&*self.env.disk, &mut self.trees, &mut self.rules)
-            .accepting_volumes(mem::take(&mut self.looks.accept_volumes))
+            .accepting_volumes(is_confirming)
             .run(&hints);
         self.check_root()?;
         self.debts.unflushed.extend(findings.unflushed);
@@ -59,9 +72,17 @@ impl Engine {
             self.looks.unreadable.extend(findings.unreadable);
             self.looks.retry_at.get_or_insert(now + RETRY_UNREADABLE);
         }
-        if findings.vanished && self.config.purpose == Purpose::Follow {
-            let now = self.env.clock.elapsed();
-            self.removals.seen.get_or_insert((now, now)).1 = now;
+        self.looks.unwatched |= findings.unwatched;
+        if findings.vanished > 0 {
+            // The user confirmed what had gone by then, and not this.
+            self.removals.answer.take_if(|answer| *answer == Answer::Confirm && !is_confirming);
+            if self.config.purpose == Purpose::Follow {
+                self.removals.notice(
+                    findings.vanished,
+                    findings.backed_up,
+                    self.env.clock.elapsed(),
+                );
+            }
         }
         Ok(())
     }

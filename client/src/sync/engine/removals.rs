@@ -17,9 +17,15 @@ const MANY_FILES: usize = 100;
 const GRACE: Duration = Duration::from_millis(200);
 const LONGEST_GRACE: Duration = Duration::from_secs(30);
 
+/// The grace during a slow save, or once `SPREE_ENTRIES` have gone with no pause of `SPREE_PAUSE`. A
+/// file manager or a slow disk deletes in bursts, each of which would pass on its own.
+const SLOW_GRACE: Duration = Duration::from_secs(3);
+const SPREE_ENTRIES: usize = 20;
+const SPREE_PAUSE: Duration = Duration::from_secs(10);
+
 #[derive(Default)]
 pub(super) struct Removals {
-    /// When the first and the last of those that are queued were seen.
+    /// When the first of those that are queued was seen, and when the last one's grace ends.
     pub seen: Option<(Duration, Duration)>,
     /// The folders that hold a mass delete, each with how many files.
     pub masses: BTreeMap<NodeId, usize>,
@@ -27,11 +33,21 @@ pub(super) struct Removals {
     /// The agenda's count of changes when all that was queued was found to be held.
     judged_at: Option<u64>,
     confirmed: BTreeSet<NodeId>,
+    /// How many entries have gone lately, and when the last did.
+    spree: (usize, Duration),
 }
 
 impl Removals {
     pub(super) fn due(&self) -> Option<Duration> {
-        self.seen.map(|(first, last)| (first + LONGEST_GRACE).min(last + GRACE))
+        self.seen.map(|(first, end)| end.min(first + LONGEST_GRACE))
+    }
+
+    pub(super) fn notice(&mut self, vanished: usize, is_saving: bool, now: Duration) {
+        let (earlier, at) = self.spree;
+        self.spree = (vanished + if now < at + SPREE_PAUSE { earlier } else { 0 }, now);
+        let grace = if is_saving || self.spree.0 >= SPREE_ENTRIES { SLOW_GRACE } else { GRACE };
+        let (_, end) = self.seen.get_or_insert((now, now));
+        *end = (now + grace).max(*end);
     }
 }
 

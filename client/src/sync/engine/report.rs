@@ -43,7 +43,7 @@ impl Engine {
     /// Looks at the disk and nowhere else, for a status while no sync is running.
     pub(in crate::sync) fn survey(mut self) -> Result<Status> {
         self.scan(self.env.clock.elapsed())?;
-        self.feed.behind = false;
+        (self.feed.behind, self.looks.is_pretending) = (false, true);
         if self.is_steady() {
             self.plan()?;
             self.ready_removals(self.env.clock.elapsed());

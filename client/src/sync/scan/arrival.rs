@@ -22,6 +22,7 @@ impl Scan<'_> {
         self.missing.extend(former);
         let former = former.filter(|&id| self.is_of_kind(id, &sighting));
         let is_known = self.trees.by_inode(&sighting.stat.stamp).next().is_some();
+        self.findings.backed_up |= is_known && sighting.skip == Some(Skip::Litter);
         let is_folder = sighting.stat.kind == Some(Kind::Folder);
         let arrival = Arrival { sighting, folder_path: folder_path.to_owned(), former };
         if is_folder {

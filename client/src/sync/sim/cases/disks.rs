@@ -263,3 +263,29 @@ fn one_edit_takes_the_same_calls_among_many_files_as_alone() {
     assert!((1..100).contains(&alone), "{alone}");
     assert_eq!(calls_for_an_edit(with_many_files()), alone);
 }
+
+#[test]
+fn a_mass_delete_in_slow_bursts_is_held_too() {
+    let (mut x, _) = with_many_files();
+    for burst in 0..5 {
+        (0..30).for_each(|number| x.fs().remove(&format!("big/{}", 2 * (30 * burst + number))));
+        for _ in 0..10 {
+            x.deliver_hints();
+            x.clock.advance(Duration::from_millis(100));
+            x.step();
+        }
+    }
+    x.holds_back("big", "150 files in it are gone");
+}
+
+#[test]
+fn accepting_that_a_disk_is_gone_merges_what_it_held() {
+    let (mut x, mut y) = pair(&[]);
+    x.fs().mount("usb", 1);
+    x.fs().write("usb/a", "1");
+    both_hold(&mut x, &mut y, &["usb/a=1"]);
+    x.stop();
+    x.fs().link("usb", None);
+    x.engine().answer(Answer::Confirm);
+    both_hold(&mut x, &mut y, &["usb/a=1"]);
+}
