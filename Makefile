@@ -1,6 +1,6 @@
 # Each target installs what it lacks. ARGS is passed on to what it runs.
 
-.PHONY: run test lint release bench simulate setup
+.PHONY: run test lint release bench simulate jepsen jepsen-planted setup
 
 run: release
 	target/release/tidemark serve $(ARGS)
@@ -27,6 +27,15 @@ SEEDS = 0..100000
 
 simulate: setup
 	TIDEMARK_SEEDS=$(SEEDS) cargo test --locked --release -p tidemark-client --lib -- --nocapture three_devices
+
+jepsen: release
+	scripts/setup jepsen
+	cargo run --locked --release -p tidemark-jepsen -- $(ARGS)
+
+jepsen-planted:
+	scripts/setup jepsen
+	cargo build --locked --profile planted --features planted --workspace --bins
+	target/planted/tidemark-jepsen --planted --binary target/planted/tidemark $(ARGS)
 
 setup:
 	scripts/setup

@@ -1,6 +1,8 @@
 //! Black-box tests: they run the real binary and see only what its users see.
 
 mod cluster;
+#[cfg(target_os = "linux")]
+mod faults;
 pub mod harness;
 mod rest;
 mod sync;

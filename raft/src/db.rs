@@ -69,6 +69,10 @@ impl Db {
     /// queue for the length of the fsync; this lets other writes pass.
     pub(crate) fn write_durably(&self, batch: WriteBatch) -> Result<(), Fault> {
         self.rocks.write(batch)?;
+        #[cfg(feature = "planted")]
+        if crate::planted::is("no-fsync") {
+            return Ok(self.rocks.flush_wal(false)?);
+        }
         Ok(self.rocks.flush_wal(true)?)
     }
 

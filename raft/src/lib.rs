@@ -25,6 +25,8 @@ mod machine;
 mod message;
 mod metrics;
 mod network;
+#[cfg(feature = "planted")]
+pub mod planted;
 mod propose;
 mod read;
 mod record;

@@ -70,6 +70,10 @@ impl Seat {
     /// A view with everything that was committed before the call.
     async fn confirmed_view(&self) -> Result<View, Cause> {
         let replica = self.replica().ok_or(Cause::Behind)?;
+        #[cfg(feature = "planted")]
+        if crate::planted::is("unconfirmed-read") && replica.raft.is_leader() {
+            return Ok(self.space.view());
+        }
         let ReadIndex { index, member } = self.ask_read_index().await?;
         if !member {
             return Err(Cause::Behind);

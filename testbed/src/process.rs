@@ -90,8 +90,12 @@ impl Process {
     }
 
     pub fn signal(&mut self, signal: Signal) {
-        assert!(self.is_running(), "{} has already ended", self.title);
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        assert!(self.try_signal(signal), "{} has already ended", self.title);
+    }
+
+    /// Tells whether it was still running.
+    pub fn try_signal(&mut self, signal: Signal) -> bool {
+        self.is_running() && kill_process(Pid::from_child(&self.child), signal).is_ok()
     }
 
     /// `kill -9`. It is gone when this returns.

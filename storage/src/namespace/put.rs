@@ -55,6 +55,8 @@ fn onto_entry(
     let may_replace = current.is_some_and(|current| {
         put.base == Some(current.id) || (intended && put.on_conflict == OnConflict::Replace)
     });
+    #[cfg(feature = "planted")]
+    let may_replace = may_replace || tidemark_raft::planted::is("skipped-base-check");
     if let Some(current) = current.filter(|current| current.content == put.content)
         && (!may_replace
             || put.executable.is_none_or(|executable| executable == current.executable))

@@ -114,6 +114,10 @@ impl<'a> Reader<'a> {
             let event;
             (event, next_cursor) =
                 self.keys().event(next_cursor.seq.next()).require(self.state)?.open()?;
+            #[cfg(feature = "planted")]
+            if tidemark_raft::planted::is("feed-gap") && event.seq.0 % 50 == 0 && limit < 50 {
+                continue;
+            }
             changes.push(event.into());
         }
         Ok(wire::Changes { changes, next_cursor, has_more: next_cursor != self.cursor() })

@@ -1,0 +1,44 @@
+//! The harness's own test: each bug that a `planted` build can switch on must be caught, by the
+//! checker whose job that is, and the same build must pass with none switched on.
+
+use anyhow::Result;
+
+use crate::nemesis::Fault;
+use crate::options::{Options, StoreKind};
+use crate::trial;
+
+/// Each bug, the workload that must catch it, and a fault that brings it out.
+const BUGS: [(&str, &str, Fault); 5] = [
+    ("no-fsync", "register", Fault::Blackout),
+    ("unconfirmed-read", "register", Fault::Minority),
+    ("early-reply", "register", Fault::Minority),
+    ("skipped-base-check", "register", Fault::Kill),
+    ("feed-gap", "feed", Fault::Kill),
+];
+
+const CONTROL_SECONDS: u64 = 20;
+
+pub(crate) fn hunt(options: &Options) -> Result<bool> {
+    let aimed = |workloads: &[&str], faults: &[Fault]| Options {
+        workload: workloads.iter().map(ToString::to_string).collect(),
+        fault: faults.to_vec(),
+        store: Some(StoreKind::Folder),
+        ..options.clone()
+    };
+    let control = aimed(&BUGS.map(|bug| bug.1), &BUGS.map(|bug| bug.2));
+    let control = trial(&Options { seconds: CONTROL_SECONDS, ..control }, None);
+    let mut verdicts = vec![("passes with no bug".to_owned(), control.map(|it| it.passed()))];
+    for (bug, workload, fault) in BUGS {
+        println!("\nWith {bug} planted, this run should fail.");
+        let report = trial(&aimed(&[workload], &[fault]), Some(bug));
+        verdicts.push((format!("catches {bug}"), report.map(|it| it.has_violation(workload))));
+    }
+    println!();
+    for (claim, verdict) in &verdicts {
+        match verdict {
+            Ok(holds) => println!("{claim}: {}", if *holds { "yes" } else { "NO" }),
+            Err(error) => println!("{claim}: NOT TRIED, since {error:#}"),
+        }
+    }
+    Ok(verdicts.iter().all(|(_, verdict)| matches!(verdict, Ok(true))))
+}
