@@ -5,7 +5,7 @@
 //! write it back under another name. Only then is the ticket used up, and the master key sent.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
@@ -85,9 +85,8 @@ impl Cluster {
     }
 
     async fn check(&self, knock: &Knock) -> Result<()> {
-        let (ticket, id, now) = (Hash::of(&knock.secret), knock.id, SystemTime::now().into());
-        let checked =
-            self.groups.read_control(move |control| Ok(control.check_ticket(ticket, id, now)));
+        let (ticket, id) = (Hash::of(&knock.secret), knock.id);
+        let checked = self.groups.read_control(move |control| Ok(control.check_ticket(ticket, id)));
         checked.await??;
         let topology = self.groups.refresh().await?;
         let is_in_the_way = |(other, node): &(&NodeId, &Node)| {

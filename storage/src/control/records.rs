@@ -9,7 +9,7 @@ use tidemark_raft::{Fault, GroupId, NodeId, kv};
 
 use super::topology::{Ticket, Topology, find_ticket};
 use crate::content::{ClusterId, WrappedKey};
-use crate::{Error, Page, Paging};
+use crate::{Clock, Error, Page, Paging};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cluster {
@@ -118,7 +118,10 @@ impl Reader<'_> {
     }
 
     /// Refuses as a join by `node` would.
-    pub fn check_ticket(self, ticket: Hash, node: NodeId, now: Time) -> Result<(), Error> {
+    pub fn check_ticket(self, ticket: Hash, node: NodeId) -> Result<(), Error> {
+        // The group's time, since the clock of the node that asks may be wrong. It can lag, but
+        // the join itself checks again.
+        let now = Clock::read(self.0)?.now;
         find_ticket(&keys::tickets().get(self.0)?.unwrap_or_default(), ticket, node, now).map(drop)
     }
 

@@ -289,6 +289,16 @@ mod tests {
     }
 
     #[test]
+    fn a_ticket_is_judged_by_the_groups_time_and_by_no_wall_clock() {
+        let mut state = State::founded();
+        let ticket = state.invite("a");
+        for (time_ms, is_valid) in [(9_000, true), (10_000, false)] {
+            crate::Clock::advance(&mut state.0, tidemark_raft::Stamp { time_ms, era: 0 }).unwrap();
+            assert_eq!(Reader(&state.0).check_ticket(ticket, NodeId(2)).is_ok(), is_valid);
+        }
+    }
+
+    #[test]
     fn a_node_at_a_known_address_replaces_its_earlier_self_for_good() {
         let mut state = State::founded();
         let tickets = ["a", "b", "c"].map(|secret| state.invite(secret));
