@@ -106,6 +106,15 @@ pub(crate) struct Tally {
 /// By workload and kind of call.
 pub(crate) type Tallies = BTreeMap<(&'static str, String), Tally>;
 
+/// By workload.
+pub(crate) fn successes(tallies: &Tallies) -> BTreeMap<&'static str, u64> {
+    let mut sums = BTreeMap::new();
+    for ((workload, _), tally) in tallies {
+        *sums.entry(*workload).or_default() += tally.ok;
+    }
+    sums
+}
+
 pub(crate) struct History {
     start: Instant,
     files: RefCell<Files>,

@@ -22,7 +22,7 @@ use rand::{RngExt, SeedableRng};
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::{Cluster, Node};
-use crate::history::History;
+use crate::history::{History, successes};
 use crate::service::Service;
 
 /// How long a fault lasts on average, unless the run is too short for that. It outlasts an election.
@@ -30,7 +30,9 @@ const PACE: Duration = Duration::from_secs(4);
 
 /// How long a fault may be kept up past its time for evidence, and a rest for traffic to come back.
 const OVERTIME: Duration = Duration::from_secs(10);
-const ANSWERS_IN_A_REST: u64 = 20;
+
+/// For each workload. So a slow machine makes a longer run, and not a thinner one.
+const SUCCESSES_IN_A_REST: u64 = 4;
 
 /// Turns that a fault gets to fire for the first time.
 const TRIES: u32 = 8;
@@ -203,10 +205,13 @@ impl Lane {
     async fn take_turn(&mut self, stage: &Stage<'_>, fault: Fault, end: Instant) -> Result<()> {
         let [rest, length] = [0.5..3.0, 0.25..1.75].map(|it| self.rng.random_range(it));
         let rng = StdRng::from_rng(&mut self.rng);
-        let answers = || stage.history.tallies().values().map(|it| it.ok).sum::<u64>();
-        let due = answers() + ANSWERS_IN_A_REST;
+        let before = successes(&stage.history.tallies());
         tokio::time::sleep_until(end.min(Instant::now() + self.pace.mul_f64(rest))).await;
-        within_overtime(async || answers() >= due).await;
+        within_overtime(async || {
+            let now = successes(&stage.history.tallies());
+            now.iter().all(|(of, ok)| *ok >= before.get(of).unwrap_or(&0) + SUCCESSES_IN_A_REST)
+        })
+        .await;
         if fault.lane() == Fault::Kill.lane() {
             stage.cluster.supervise()?;
         }

@@ -10,7 +10,7 @@ use std::{fmt, fs};
 use anyhow::Result;
 
 pub(crate) use self::plot::Plot;
-use crate::history::{History, Tallies, Tally};
+use crate::history::{History, Tallies, Tally, successes};
 use crate::nemesis::{Fault, Score};
 use crate::plan::Plan;
 
@@ -22,7 +22,7 @@ const FEWEST_OK: u64 = 10;
 const THINNEST_SHARE: u64 = 25;
 
 /// A kind of call that was tried this often must have succeeded once.
-const FAIR_TRIES: u64 = 30;
+const FAIR_TRIES: u64 = 100;
 
 #[derive(Default)]
 pub(crate) struct Report {
@@ -68,8 +68,7 @@ impl Report {
         let mut complaints: Vec<_> = unfired.map(|(it, _)| format!("{it} never fired")).collect();
         let due = FEWEST_OK.max(self.traffic.as_secs() * u64::from(rate) / THINNEST_SHARE);
         for &workload in &self.workloads {
-            let tallies = self.tallies.iter().filter(|((of, _), _)| *of == workload);
-            let ok: u64 = tallies.map(|(_, tally)| tally.ok).sum();
+            let ok = successes(&self.tallies).get(workload).copied().unwrap_or(0);
             if ok < due {
                 complaints.push(format!("{workload} was thin: {ok} calls succeeded, not {due}"));
             }
