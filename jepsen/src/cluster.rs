@@ -117,7 +117,6 @@ impl Cluster {
         };
         let process = node.start(serve, self.faketime.as_deref());
         self.peer_network.introduce(node.index, process);
-        self.store_network.introduce(node.index, process);
     }
 
     /// Restarts the nodes with a bug, so that it cannot keep the cluster from forming.

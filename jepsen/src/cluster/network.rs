@@ -27,6 +27,9 @@ const RETRANSMISSION: Duration = Duration::from_millis(200);
 /// Stands for the store, where a node's index is expected.
 pub(crate) const STORE: usize = usize::MAX;
 
+/// Stands for whichever node calls the store. Finding out is slow, and all fare alike there.
+pub(crate) const ANYONE: usize = STORE - 1;
+
 /// Who sends, and to whom.
 pub(crate) type Link = (usize, usize);
 
@@ -99,7 +102,10 @@ impl Shared {
         far.set_nodelay(true)?;
         let (ends, callers) =
             ((near.peer_addr()?, near.local_addr()?), self.callers.lock().clone());
-        let from = spawn_blocking(move || owner(ends, &callers)).await??;
+        let from = match to {
+            STORE => ANYONE,
+            _ => spawn_blocking(move || owner(ends, &callers)).await??,
+        };
         let ((near_in, near_out), (far_in, far_out)) = (near.split(), far.split());
         let there = self.carry((from, to), (from, to), near_in, far_out);
         let back = self.carry((to, from), (from, to), far_in, near_out);

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::{Fault, Turn};
 use crate::cluster::Store;
-use crate::cluster::network::{Link, Network, STORE, Weather};
+use crate::cluster::network::{ANYONE, Link, Network, STORE, Weather};
 
 pub(super) async fn peers(turn: &mut Turn<'_>) -> Result<bool> {
     let nodes = turn.shuffled();
@@ -59,7 +59,7 @@ pub(super) async fn store(turn: &mut Turn<'_>) -> Result<bool> {
         sleep(turn.length).await;
         return Ok(left < 1 << 20);
     }
-    let links = between(&[&turn.shuffled(), &[STORE]]);
+    let links = between(&[&[ANYONE], &[STORE]]);
     let mut weather = Weather { links, ..Weather::default() };
     if turn.fault == Fault::SlowStore {
         weather.delay = Duration::from_millis(turn.rng.random_range(100..1500));
