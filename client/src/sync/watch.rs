@@ -73,7 +73,9 @@ pub(super) async fn watch_mounts(
             .map(str::to_owned)
             .collect())
     };
-    let table = AsyncFd::with_interest(std::fs::File::open(TABLE)?, Interest::PRIORITY)?;
+    let file = std::fs::File::open(TABLE)?;
+    // SAFETY: a `File` owns its descriptor, and keeps the same one open until it is dropped.
+    let table = unsafe { AsyncFd::register_with_interest(file, Interest::PRIORITY) }?;
     let mut known = ours().await?;
     loop {
         table.ready(Interest::PRIORITY).await?.clear_ready();
