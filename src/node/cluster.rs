@@ -164,7 +164,18 @@ impl Cluster {
                 format!("{node:?} is not a node's id; `tidemark cluster status` lists them");
             Problem::new(Code::InvalidRequest, detail)
         })?;
-        self.groups.edit(Edit::Leave(NodeId(node))).await.map(drop)
+        let (node, host) = (NodeId(node), &self.groups.host);
+        let topology = self.groups.topology();
+        let (up, down): (Vec<_>, Vec<_>) =
+            topology.staying().filter(|other| *other != node).partition(|other| host.is_up(*other));
+        // It could neither finish nor be called off.
+        if let Some(first) = down.first().filter(|_| host.is_up(node) && up.len() <= down.len()) {
+            let detail = format!(
+                "the other nodes would have no majority; first bring back or remove node {first}"
+            );
+            return Err(Problem::new(Code::Conflict, detail));
+        }
+        self.groups.edit(Edit::Leave(node)).await.map(drop)
     }
 
     fn id(&self) -> NodeId {

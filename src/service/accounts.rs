@@ -61,7 +61,16 @@ impl Service {
         let claim = claim.transpose()?;
         let namespace = self.create_namespace(owner, name, new.case).await?;
         match self.groups.propose_control(Command::AddNamespace { namespace, claim }).await? {
-            Done::Namespace(id) => self.access(caller, id).await?.describe().await,
+            Done::Namespace(id) => {
+                let described = async { self.access(caller, id).await?.describe().await };
+                // It has been made, so a failure here must not say that nothing was done.
+                described.await.map_err(|_| {
+                    Problem::new(
+                        Code::OutcomeUnknown,
+                        "the namespace was made, but cannot be read just now",
+                    )
+                })
+            }
             other => Err(unexpected(&other)),
         }
     }

@@ -10,6 +10,7 @@ use tidemark_storage::shard::Shard;
 use tokio::time::timeout;
 
 use super::Cluster;
+use super::plan::COPIES;
 use crate::node::groups::problem;
 use crate::service::Result;
 
@@ -55,10 +56,12 @@ impl Cluster {
             self.groups.edit(Edit::Describe(self.id(), self.description())).await?;
         }
         self.found_shards(topology).await?;
+        self.offer_shards(topology).await?;
         let shards = shards.iter().map(|(id, it)| self.keep_shard(&it.group, &topology.voters[id]));
         let (control, shards) = tokio::join!(self.keep_control(topology), join_all(shards));
         let settled = shards.into_iter().chain([control]).collect::<Result<Vec<_>, _>>();
-        Ok(settled.map_err(problem)?.into_iter().all(|settled| settled))
+        Ok(settled.map_err(problem)?.into_iter().all(|settled| settled)
+            && topology.unready.is_empty())
     }
 
     pub(super) async fn found_shards(&self, topology: &Topology) -> Result<()> {
@@ -66,6 +69,18 @@ impl Cluster {
         for id in topology.unfounded.iter().filter(is_mine) {
             self.groups.attached()[id].group.found().await.map_err(problem)?;
             self.groups.edit(Edit::Founded(*id)).await?;
+        }
+        Ok(())
+    }
+
+    /// A shard's leader says when it has its copies.
+    async fn offer_shards(&self, topology: &Topology) -> Result<()> {
+        let copies = topology.staying().count().min(COPIES);
+        for id in topology.unready.iter().filter(|_| topology.leaving.is_empty()) {
+            let status = self.groups.attached()[id].group.status();
+            if status.is_leader && status.voters.len() >= copies {
+                self.groups.edit(Edit::Ready(*id)).await?;
+            }
         }
         Ok(())
     }

@@ -37,6 +37,8 @@ impl Cluster {
             leaving: topology.leaving.contains(id),
         });
         let health = shards.iter().map(|shard| shard.health).fold(control.health, Health::max);
+        let is_growing = shards.len() < topology.shard_count();
+        let health = if is_growing { health.max(Health::Degraded) } else { health };
         Ok(ClusterStatus { health, nodes: nodes.collect(), control, shards })
     }
 }

@@ -18,6 +18,9 @@ const MAX_SHARDS: usize = 256;
 /// Tickets that have not expired, used or not.
 const MAX_TICKETS: usize = 1000;
 
+/// How long after its use the same node may show a ticket again.
+const REPEAT: Duration = Duration::from_secs(120);
+
 pub type Voters = BTreeSet<NodeId>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +36,9 @@ pub struct Topology {
     pub voters: BTreeMap<GroupId, Voters>,
     /// Shards that their one voter has yet to found.
     pub unfounded: BTreeSet<GroupId>,
+    /// Shards that are founded, and have yet to get their other copies. They take no namespaces, so
+    /// the loss of a node may take them along and nothing is lost.
+    pub unready: BTreeSet<GroupId>,
     /// No shard's id is used twice.
     last_shard: u32,
 }
@@ -72,6 +78,9 @@ pub enum Edit {
     /// Adds shards until there are this many.
     Grow(usize),
     Founded(GroupId),
+    /// The shard has all its copies. Does nothing while a node is leaving, whose removal counts on
+    /// the shards that are not ready staying so.
+    Ready(GroupId),
     /// Does nothing if there has been an edit since `version`.
     Place {
         version: u64,
@@ -89,8 +98,8 @@ impl Topology {
 
     /// Those that can take namespaces.
     pub fn shards(&self) -> impl Iterator<Item = GroupId> {
-        let is_shard = |id: &GroupId| *id != Self::CONTROL && !self.unfounded.contains(id);
-        self.voters.keys().copied().filter(is_shard)
+        let is_new = |id: &GroupId| self.unfounded.contains(id) || self.unready.contains(id);
+        self.voters.keys().copied().filter(move |id| *id != Self::CONTROL && !is_new(id))
     }
 
     /// Founded or not.
@@ -159,11 +168,12 @@ impl Topology {
         Ok(())
     }
 
-    /// A shard that the node never founded holds nothing, and goes with it.
+    /// A shard that is not ready may count on the node. It holds nothing, and goes with it.
     fn remove(&mut self, id: NodeId) {
         self.nodes.remove(&id);
         self.leaving.remove(&id);
         self.removed.insert(id);
+        std::mem::take(&mut self.unready).iter().for_each(|shard| drop(self.voters.remove(shard)));
         self.voters.retain(|shard, voters| !(voters.contains(&id) && self.unfounded.remove(shard)));
     }
 
@@ -185,18 +195,25 @@ pub(super) fn edit(state: &mut dyn kv::Write, now: Time, edit: Edit) -> Result<(
         Edit::Join { ticket, id, node } => {
             let mut tickets = keys::tickets().get(state)?.unwrap_or_default();
             let at = find_ticket(&tickets, ticket, id, now)?;
-            tickets[at].used_by = Some(id);
+            if tickets[at].used_by.replace(id).is_none() {
+                tickets[at].expires_at = after(now, REPEAT);
+            }
             keys::tickets().put(state, &tickets)?;
             topology.join(id, node)?;
         }
         Edit::Grow(shards) => topology.grow(shards)?,
-        Edit::Founded(shard) => drop(topology.unfounded.remove(&shard)),
+        Edit::Founded(shard) => {
+            if topology.unfounded.remove(&shard) && topology.nodes.len() > 1 {
+                topology.unready.insert(shard);
+            }
+        }
+        Edit::Ready(shard) if topology.leaving.is_empty() => drop(topology.unready.remove(&shard)),
         Edit::Place { version, voters } if version == topology.version => {
             topology.voters.extend(voters);
         }
         Edit::Leave(id) => topology.leave(id)?,
         Edit::Remove(id) if topology.leaving.contains(&id) => topology.remove(id),
-        Edit::Place { .. } | Edit::Remove(_) => return Ok(()),
+        Edit::Ready(_) | Edit::Place { .. } | Edit::Remove(_) => return Ok(()),
         Edit::Salvage(survivor) => {
             keys::tickets().delete(state);
             topology.salvage(survivor);
@@ -213,16 +230,21 @@ fn invite(state: &mut dyn kv::Write, now: Time, hash: Hash, lasts: Duration) -> 
         let detail = format!("{MAX_TICKETS} tickets have yet to expire; wait for some to");
         return refuse(Code::TooLarge, detail);
     }
-    let expires_at = Time::from_unix_nanos(now.unix_nanos() + lasts.as_nanos() as i128);
-    tickets.push(Ticket { hash, expires_at, used_by: None });
+    tickets.push(Ticket { hash, expires_at: after(now, lasts), used_by: None });
     Ok(keys::tickets().put(state, &tickets)?)
 }
 
-/// The node that used a ticket may show it again, since the answer may not have reached it.
+fn after(now: Time, span: Duration) -> Time {
+    Time::from_unix_nanos(now.unix_nanos() + span.as_nanos() as i128)
+}
+
+/// The node that used a ticket may soon show it again, since the answer may not have reached it.
 pub(super) fn find_ticket(tickets: &[Ticket], hash: Hash, id: NodeId, now: Time) -> Result<usize> {
     let found = tickets.iter().enumerate().find(|(_, ticket)| ticket.hash == hash);
     let trouble = match found {
-        Some((at, ticket)) if ticket.used_by == Some(id) => return Ok(at),
+        Some((at, ticket)) if ticket.used_by == Some(id) && ticket.expires_at > now => {
+            return Ok(at);
+        }
         Some((_, Ticket { used_by: Some(_), .. })) => "has been used",
         Some((at, ticket)) if ticket.expires_at > now => return Ok(at),
         Some(_) => "has expired",
@@ -278,6 +300,7 @@ mod tests {
         let (first, second) = (state.invite("a"), state.invite("b"));
         state.join(9, first, 2, "two").unwrap();
         state.join(99, first, 2, "two").unwrap();
+        assert!(state.join(129, first, 2, "two").is_err(), "a used ticket is soon worth nothing");
         for (ticket, second, words) in
             [(first, 9, "been used"), (second, 10, "has expired"), (Hash::of(b"c"), 0, "mistyped")]
         {
@@ -312,6 +335,25 @@ mod tests {
         assert_eq!(state.topology().shard_count(), 1, "the shard that it never founded is gone");
         state.edit(0, Edit::Grow(2)).unwrap();
         assert_eq!(state.topology().unfounded, [GroupId(3)].into());
+    }
+
+    #[test]
+    fn a_new_shard_takes_no_namespaces_until_it_has_its_copies() {
+        let mut state = State::founded();
+        let ticket = state.invite("a");
+        state.join(0, ticket, 2, "two").unwrap();
+        let (ready, lost) = (GroupId(2), GroupId(3));
+        for edit in [Edit::Grow(3), Edit::Founded(ready), Edit::Founded(lost)] {
+            state.edit(0, edit).unwrap();
+        }
+        assert!(state.topology().shards().eq([GroupId(1)]));
+        for edit in
+            [Edit::Ready(ready), Edit::Leave(NodeId(2)), Edit::Ready(lost), Edit::Remove(NodeId(2))]
+        {
+            state.edit(0, edit).unwrap();
+        }
+        assert!(state.topology().shards().eq([GroupId(1), ready]));
+        assert_eq!(state.topology().shard_count(), 2);
     }
 
     #[test]
