@@ -105,8 +105,11 @@ impl Journal {
 fn agree(trees: &mut Trees, id: NodeId, synced: Synced, outcome: &Outcome) {
     let entry = outcome.file_id.into();
     match trees.by_entry(entry) {
-        // The name turned out to be another node's. The planner sorts that out after the feed.
-        Some(other) if other != id => return,
+        // The name turned out to be another node's. The planner sorts that out after the feed, and
+        // must not try the same revival again.
+        Some(other) if other != id => {
+            return trees.edit(id, |node| node.link = node.link.filter(|_| node.remote.is_some()));
+        }
         None if trees[id].has(Side::Remote) => trees.split(id),
         _ => {}
     }

@@ -39,7 +39,9 @@ impl Scan<'_> {
     /// A download that was put in place just before a crash is synced, though the trees never said
     /// so. It is read again all the same, since the user may have had their hands on it.
     fn adopt_download(&mut self, arrival: &Arrival) -> Option<NodeId> {
-        let id = self.trees.by_staged_inode(&arrival.sighting.stat.stamp)?;
+        // With no time of birth, a new file can pass for a download that was thrown away.
+        let stamp = Some(&arrival.sighting.stat.stamp).filter(|stamp| stamp.birth != 0)?;
+        let id = self.trees.by_staged_inode(stamp)?;
         let node = &self.trees[id];
         let (staged, remote) = (node.staged.as_ref()?, node.on(Side::Remote)?);
         let synced = match &node.synced {
