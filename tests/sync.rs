@@ -50,6 +50,13 @@ impl Pair {
     }
 }
 
+/// In one step. A running sync may rightly catch a plain write between its truncation and its bytes.
+fn save(device: &Device, path: &str, content: &str) {
+    device.write("draft", content);
+    fs::create_dir_all(device.path(path).parent().unwrap()).unwrap();
+    fs::rename(device.path("draft"), device.path(path)).unwrap();
+}
+
 async fn once(device: &Device) -> Exit {
     device.run(&["sync", "d", "--once"]).await
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::time::{Duration, SystemTime};
 
-use super::{Pair, daemon, history, once, status, tree};
+use super::{Pair, daemon, history, once, save, status, tree};
 use crate::harness::{MIB, noise, wait_until};
 
 #[tokio::test]
@@ -37,9 +37,9 @@ async fn running_devices_follow_each_others_creates_edits_moves_and_deletes() {
     let pair = Pair::start().await;
     let Pair { x, y, .. } = &pair;
     let (mut running, _other) = (daemon(x).await, daemon(y).await);
-    x.write("d/notes/a.txt", "one");
+    save(x, "d/notes/a.txt", "one");
     pair.converged().await;
-    y.write("d/notes/a.txt", "two");
+    save(y, "d/notes/a.txt", "two");
     pair.converged().await;
     fs::rename(x.path("d/notes"), x.path("d/old")).unwrap();
     pair.converged().await;

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use super::{Pair, daemon, history, once, status, tree};
+use super::{Pair, daemon, history, once, save, status, tree};
 use crate::harness::{Fault, MIB, noise, wait_until};
 
 #[tokio::test]
@@ -72,7 +72,7 @@ async fn a_running_sync_outlasts_its_server_and_says_that_it_is_offline() {
     pair.x = pair.x.env("TIDEMARK_PATIENCE", "0s");
     let _running = daemon(&pair.x).await;
     pair.server.kill();
-    pair.x.write("d/a", "1");
+    save(&pair.x, "d/a", "1");
     wait_until("the status to tell", async || {
         let status = status(&pair.x).await;
         status["state"] == "offline" && status["pending"][0] == "a"
