@@ -140,6 +140,8 @@ impl Engine {
         self.scan(now)?;
         while let Some(id) = self.agenda.wake_next(now) {
             self.trees.replan(id);
+            // One of them may have been waiting to move it out of the way.
+            self.agenda.take_waiting().into_iter().for_each(|id| self.trees.replan(id));
         }
         let mut jobs = Vec::new();
         loop {
