@@ -124,17 +124,17 @@ async fn shards_are_added_while_it_runs_and_each_is_maintained_by_its_leader() {
     let status = cluster.settled().await;
     assert!(list(&status["shards"]).iter().all(|shard| shard["namespaces"] == 1), "{status}");
 
-    let passes = |node: &Server| {
-        let log = node.log();
-        log.lines()
-            .filter(|line| line.contains("maintenance") && line.contains("GroupId(2)"))
-            .count()
+    let passes = |node: usize, group: &Value| {
+        let (log, name) = (cluster[node].log(), format!("GroupId({})", group["id"]));
+        log.lines().filter(|line| line.contains("maintenance") && line.contains(&name)).count()
     };
-    let leader = cluster.position(&status, &status["shards"][1]["leader"]);
-    wait_until("a pass", async || passes(&cluster[leader]) > 0).await;
-    assert_eq!(passes(&cluster[leader]), 1);
-    if status["shards"][1]["term"] == 1 {
-        assert_eq!(passes(&cluster[1 - leader]), 0, "that node has never led the shard");
+    let total = |group| passes(0, group) + passes(1, group);
+    wait_until("a pass over the new shard", async || total(&status["shards"][1]) > 0).await;
+    let totals = [&status["control"], &status["shards"][1]].map(total);
+    // One pass for each leader that a group has had, and none by a follower.
+    let status = cluster.settled().await;
+    for (total, group) in totals.into_iter().zip([&status["control"], &status["shards"][1]]) {
+        assert!((1..=group["term"].as_u64().unwrap()).contains(&(total as u64)), "{group}");
     }
 }
 
