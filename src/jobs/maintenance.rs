@@ -59,8 +59,8 @@ async fn pass_over(service: &Arc<Service>, due: &[GroupId]) -> Result<GcReport> 
     let groups = &service.groups;
     for &group in due {
         match group {
-            Topology::CONTROL => drop(groups.propose_control(control::Command::Tick).await?),
-            shard => drop(groups.propose(shard, shard::Command::Tick).await?),
+            Topology::CONTROL => _ = groups.propose_control(control::Command::Tick).await?,
+            shard => _ = groups.propose(shard, shard::Command::Tick).await?,
         }
     }
     let mut report = GcReport::default();
