@@ -10,8 +10,9 @@ use crate::trial;
 /// Each bug, the workload that must catch it, and a fault that brings it out.
 const BUGS: [(&str, &str, Fault); 5] = [
     ("no-fsync", "register", Fault::Blackout),
-    ("unconfirmed-read", "register", Fault::Minority),
-    ("early-reply", "register", Fault::Minority),
+    ("unconfirmed-read", "register", Fault::Delay),
+    // A put of content reads first, so on a leader that is cut off it seldom reaches the log.
+    ("early-reply", "retry", Fault::Minority),
     ("skipped-base-check", "register", Fault::Kill),
     ("feed-gap", "feed", Fault::Kill),
 ];

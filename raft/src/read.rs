@@ -71,7 +71,7 @@ impl Seat {
     async fn confirmed_view(&self) -> Result<View, Cause> {
         let replica = self.replica().ok_or(Cause::Behind)?;
         #[cfg(feature = "planted")]
-        if crate::planted::is("unconfirmed-read") && replica.raft.is_leader() {
+        if crate::planted::is("unconfirmed-read") {
             return Ok(self.space.view());
         }
         let ReadIndex { index, member } = self.ask_read_index().await?;
