@@ -3,9 +3,6 @@
 //! Both go through one write-ahead log, so a crash keeps a prefix of all writes in the order they
 //! were made. That is why state needs no fsync: the purge of an entry cannot outlive its effects.
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod snappy;
-
 use std::path::Path;
 
 use rocksdb::DBCompressionType::{Lz4, None as Plain};
