@@ -96,7 +96,8 @@ impl Machine for Probe {
     }
 
     fn queue_key(command: &Command) -> u64 {
-        matches!(command, Command::Delete(_)).into()
+        // All else shares one line, and so runs in the order that it was proposed.
+        matches!(command, Command::Delete(key) if key == b"quiet").into()
     }
 
     fn applied(&self, replies: &[Reply]) {

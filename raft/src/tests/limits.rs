@@ -44,7 +44,8 @@ async fn a_full_queue_turns_commands_away_and_recovers() {
 async fn a_flood_under_one_key_neither_shuts_out_nor_holds_up_another() {
     let (_dir, node) = Node::fresh().await;
     let flood = flood(&node, &Command::Count, ROOM + 5);
-    let (refused, quiet) = join(unconstrained(flood), node.run(Command::Delete(Vec::new()))).await;
+    let (refused, quiet) =
+        join(unconstrained(flood), node.run(Command::Delete("quiet".into()))).await;
     assert_eq!((refused, quiet.count), (5, 1), "it came last, and ran second");
 }
 
