@@ -3,6 +3,7 @@
 //!
 //! All work in a namespace goes through an [`Access`], which only [`Service::access`] hands out.
 
+mod access;
 mod accounts;
 mod damage;
 mod download;
@@ -25,12 +26,13 @@ use tidemark_storage::{Refusal, shard};
 use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::access::Access;
 pub(crate) use self::accounts::Admin;
 pub(crate) use self::download::Download;
 use self::query::Query;
 pub(crate) use self::sessions::bad_page;
 pub(crate) use self::upload::{Body, Checksum, PutFile};
-use crate::auth::{Caller, Directory, Space};
+use crate::auth::{Directory, Space};
 use crate::metrics::Metrics;
 use crate::node::groups::Groups;
 use crate::node::{Cluster, Whereabouts};
@@ -70,13 +72,6 @@ pub(crate) struct Service {
     store_move: Mutex<Option<store_move::Running>>,
 }
 
-/// A caller's leave to work in one namespace.
-#[derive(Clone)]
-pub(crate) struct Access {
-    caller: Arc<Caller>,
-    scope: Scope,
-}
-
 /// One namespace, for nobody in particular: what background jobs work through.
 #[derive(Clone)]
 pub(crate) struct Scope {
@@ -106,19 +101,6 @@ impl Service {
             stopping,
             foundation,
         })
-    }
-
-    /// The one place where access to a namespace is decided.
-    pub(crate) async fn access(
-        self: &Arc<Self>,
-        caller: Arc<Caller>,
-        id: NamespaceId,
-    ) -> Result<Access> {
-        let scope = self.scope(id).await?;
-        if scope.space.record.owner != caller.account.id {
-            return Err(Space::not_found(id));
-        }
-        Ok(Access { caller, scope })
     }
 
     pub(crate) async fn scope(self: &Arc<Self>, id: NamespaceId) -> Result<Scope> {
@@ -187,13 +169,13 @@ impl Access {
     ) -> Result<Done> {
         const LIGHT: usize = 256;
         let author = Author { account: self.caller.account.id, device: self.caller.device.clone() };
-        let asker = Asker { author, namespace: self.scope.id() };
+        let asker = Asker { author, namespace: self.writing()?.id() };
         let (staging, action) =
             blocking_if(weight > LIGHT, || prepare(asker).map(Prepared::into_actions)).await?;
         for pages in staging {
             self.scope.prepare(pages).await?;
         }
-        self.scope.propose(action).await
+        self.propose(action).await
     }
 
     fn committed(&self, done: Done) -> Result<wire::Committed> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use tidemark_protocol::{Code, Hash, NamespaceId, Problem, TokenId};
 use tidemark_storage::content::{Key, Purpose};
-use tidemark_storage::control::{Account, Namespace};
+use tidemark_storage::control::{Account, Bounds, Namespace};
 
 use super::Secret;
 use crate::node::groups::Groups;
@@ -20,6 +20,7 @@ pub(crate) struct Caller {
     pub(crate) account: Account,
     pub(crate) token: TokenId,
     pub(crate) device: Arc<str>,
+    pub(crate) bounds: Bounds,
     token_hash: Hash,
 }
 
@@ -58,6 +59,7 @@ impl Directory {
                     account,
                     token: id,
                     device: token.device.into(),
+                    bounds: token.bounds,
                     token_hash: token.hash,
                 }))
             });

@@ -181,6 +181,7 @@ fn issue(account: AccountId, device: &str, secret: &Secret) -> (Token, wire::Cre
         account,
         device: device.into(),
         created_at: now(),
+        bounds: Default::default(),
     };
     (token, wire::Credential { account_id: account, token_id: secret.id(), token: secret.reveal() })
 }

@@ -26,8 +26,7 @@ impl Access {
         let mut page = self.ask(query::Changes { cursor, limit }).await?;
         while page.changes.is_empty() && Instant::now() < deadline {
             let woken = service.park(deadline, self.wait_past(page.next_cursor)).await;
-            let access =
-                service.access(service.still(&self.caller).await?, self.scope.id()).await?;
+            let access = self.confirm().await?;
             let Some(moved) = woken else { break };
             moved?;
             page = access.ask(query::Changes { cursor, limit }).await?;

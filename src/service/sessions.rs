@@ -84,7 +84,7 @@ impl Access {
     pub(crate) async fn abort_session(&self, id: SessionId) -> Result<()> {
         // Only to see that it is the caller's.
         self.ask(query::Upload { id, account: self.caller.account.id, from: usize::MAX }).await?;
-        self.scope.propose(Action::EndSessions(vec![id])).await.map(drop)
+        self.propose(Action::EndSessions(vec![id])).await.map(drop)
     }
 
     pub(crate) async fn download_manifest(

@@ -124,7 +124,7 @@ impl Access {
         {
             return Err(Problem::new(Code::TooLarge, "a file has at most 2 TiB"));
         }
-        let mut intake = Intake::new(self.scope.clone());
+        let mut intake = Intake::new(self.writing()?.clone());
         let mut carried = Bytes::new();
         let mut at_end = false;
         while !at_end {
@@ -166,7 +166,7 @@ impl Access {
         {
             return Err(too_large());
         }
-        let mut intake = Intake::new(self.scope.clone());
+        let mut intake = Intake::new(self.writing()?.clone());
         let (mut chunk_count, mut total_bytes) = (0, 0);
         while !body.is_at_end().await? {
             let header = body.read(frame::HEADER_BYTES).await?;
@@ -198,7 +198,7 @@ impl Access {
             let detail = format!("this URL is for a chunk of exactly {} bytes", chunk.size);
             return Err(Problem::new(Code::ChunkSizeMismatch, detail));
         }
-        let mut intake = Intake::new(self.scope.clone());
+        let mut intake = Intake::new(self.writing()?.clone());
         intake.push(content, Some(chunk.hash)).await?;
         intake.finish().await?.register(&self.scope).await.map(drop)
     }

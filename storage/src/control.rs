@@ -14,7 +14,7 @@ use tidemark_raft::{Fault, Machine, Stamp, kv};
 use tokio::sync::watch;
 
 use self::records::keys;
-pub use self::records::{Account, Cluster, Namespace, Reader, Token};
+pub use self::records::{Account, Bounds, Cluster, Namespace, Reader, Token};
 pub use self::topology::{Edit, Node, Topology, Voters};
 use crate::error::{Result, refuse, reply};
 use crate::{Claim, Clock, Refusal, receipt};

@@ -35,6 +35,15 @@ pub struct Token {
     pub account: AccountId,
     pub device: String,
     pub created_at: Time,
+    pub bounds: Bounds,
+}
+
+/// How a token is narrower than its account.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bounds {
+    pub read_only: bool,
+    pub namespace: Option<NamespaceId>,
+    pub expires_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
