@@ -32,10 +32,12 @@ jepsen: release
 	scripts/setup jepsen
 	cargo run --locked --release -p tidemark-jepsen -- $(ARGS)
 
+# The binary with the bugs is moved out of the way, and cargo puts the plain one back when next asked.
 jepsen-planted:
 	scripts/setup jepsen
-	cargo build --locked --profile planted --features planted --workspace --bins
-	target/planted/tidemark-jepsen --planted --binary target/planted/tidemark $(ARGS)
+	cargo build --locked --features planted --workspace --bins
+	mv target/debug/tidemark target/tidemark-planted
+	target/debug/tidemark-jepsen --planted --binary target/tidemark-planted $(ARGS)
 
 setup:
 	scripts/setup

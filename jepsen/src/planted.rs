@@ -10,9 +10,10 @@ use crate::trial;
 /// Each bug, the workload that must catch it, and a fault that brings it out.
 const BUGS: [(&str, &str, Fault); 5] = [
     ("no-fsync", "register", Fault::Blackout),
-    ("unconfirmed-read", "register", Fault::Delay),
+    // A node that is cut off goes on answering from its copy, while the others write.
+    ("unconfirmed-read", "register", Fault::Minority),
     // A put of content reads first, so on a leader that is cut off it seldom reaches the log.
-    ("early-reply", "retry", Fault::Minority),
+    ("early-reply", "retry", Fault::Majority),
     ("skipped-base-check", "register", Fault::Kill),
     ("feed-gap", "feed", Fault::Kill),
 ];

@@ -115,32 +115,15 @@ impl NetStreamAppend<Types> for Peer {
         let Self { network, node, lane } = &*self;
         let sent = stream::unfold(input.fuse(), move |mut input| async move {
             let append = next_worth_sending(&mut input).await?;
-            #[cfg(feature = "planted")]
-            let last = append.entries.last().map(|entry| entry.log_id);
             let append = ToReplica::Append(append.into());
             let request = Request::Replica(network.group, append);
             let pending = network.transport.send(*node, *lane, &request).await;
-            let answer = async { pending?.answer::<Appended>().await };
-            #[cfg(feature = "planted")]
-            let answer = take_silence_for_consent(answer, last);
-            Some((answer, input))
+            Some((async { pending?.answer::<Appended>().await }, input))
         });
         let answers =
             sent.buffered(WINDOW).map(|answer| answer.map(Into::into).map_err(unreachable));
         ready(Ok(answers.boxed())).boxed()
     }
-}
-
-/// A planted bug: the leader counts a copy that no one has confirmed, and so replies too early.
-#[cfg(feature = "planted")]
-async fn take_silence_for_consent(
-    answer: impl Future<Output = Result<Appended, CallError>>,
-    last: Option<LogId>,
-) -> Result<Appended, CallError> {
-    if last.is_none() || !crate::planted::is("early-reply") {
-        return answer.await;
-    }
-    timeout(Duration::from_millis(100), answer).await.unwrap_or(Ok(Appended::Through(last)))
 }
 
 /// Skips a request with no entries if another follows soon, since that one says all that it does.

@@ -197,7 +197,10 @@ impl Batcher {
         if target == self.seat.host.node {
             let commands = batch.iter().map(|proposal| proposal.command.clone()).collect();
             let replica = self.seat.leading().map_err(Failure::NotDone)?;
+            #[cfg(not(feature = "planted"))]
             let (_, replies) = replica.write(commands).await?;
+            #[cfg(feature = "planted")]
+            let replies = crate::planted::write(&self.seat, &replica, commands).await?;
             let unencoded = Failure::Unknown(Cause::BadReply);
             return Ok(replies
                 .into_iter()

@@ -47,7 +47,7 @@ impl Replica {
     }
 
     /// Checks that this node can take an entry now, and stamps it.
-    fn admit(&self) -> Result<(LeaderId, Stamp), Cause> {
+    pub(crate) fn admit(&self) -> Result<(LeaderId, Stamp), Cause> {
         let leader = match self.raft.as_leader() {
             Ok(leader) => *leader.leader_id(),
             Err(_) if self.raft.metrics().borrow_watched().running_state.is_err() => {
