@@ -4,7 +4,9 @@
 //! were made. That is why state needs no fsync: the purge of an entry cannot outlive its effects.
 
 use std::path::Path;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rocksdb::DBCompressionType::{Lz4, None as Plain};
 use rocksdb::{
     BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBRecoveryMode,
@@ -13,7 +15,8 @@ use rocksdb::{
 
 use crate::disk::{Budget, Disk};
 use crate::record::Record;
-use crate::{Fault, GroupId, NodeId};
+use crate::syncs::{Syncs, Tally};
+use crate::{Fault, GroupId, NodeId, codec};
 
 const LOG: &str = "log";
 const STATE: &str = "state";
@@ -21,10 +24,16 @@ const STATE: &str = "state";
 /// In the log family. It is shorter than any group's key.
 const NODE_KEY: &[u8] = b"node";
 
+/// In both families, since each is flushed to tables of its own.
+pub(crate) const TALLY_KEY: &[u8] = b"sync";
+
 const BLOCK_CACHE_BYTES: usize = 64 << 20;
 
 pub(crate) struct Db {
     pub rocks: DB,
+    pub syncs: Arc<Syncs>,
+    /// The number of the latest sync that was begun.
+    numbered: Mutex<u64>,
     /// Declared last, so that the directory is held until RocksDB has closed.
     pub disk: Disk,
 }
@@ -38,20 +47,29 @@ pub(crate) fn prefix(group: GroupId, kind: u8) -> [u8; 5] {
 impl Db {
     pub(crate) fn open(path: &Path, disk: Disk) -> Result<Self, Fault> {
         let cache = Cache::new_lru_cache(BLOCK_CACHE_BYTES);
+        let describe = |name, mut options: Options| {
+            options.set_merge_operator_associative("tally", Tally::merge);
+            ColumnFamilyDescriptor::new(name, options)
+        };
         let families = [
-            ColumnFamilyDescriptor::new(LOG, log_options(disk.budget, &cache)),
-            ColumnFamilyDescriptor::new(STATE, state_options(disk.budget, &cache)?),
+            describe(LOG, log_options(disk.budget, &cache)),
+            describe(STATE, state_options(disk.budget, &cache)?),
         ];
         let rocks = DB::open_cf_descriptors(&db_options(disk.budget)?, path, families)?;
-        Ok(Self { rocks, disk })
+        let (log, state) = (tally(&rocks, LOG)?, tally(&rocks, STATE)?);
+        if log != state || log.count != log.last {
+            return Err(Fault::Gap);
+        }
+        let syncs = Arc::new(Syncs::open(path, log.count).map_err(Fault::Mark)?);
+        Ok(Self { rocks, syncs, numbered: Mutex::new(log.last), disk })
     }
 
     pub(crate) fn log(&self) -> &ColumnFamily {
-        self.rocks.cf_handle(LOG).expect("opened with the database")
+        family(&self.rocks, LOG)
     }
 
     pub(crate) fn state(&self) -> &ColumnFamily {
-        self.rocks.cf_handle(STATE).expect("opened with the database")
+        family(&self.rocks, STATE)
     }
 
     pub(crate) fn load<T: Record>(
@@ -65,12 +83,25 @@ impl Db {
     /// Makes `batch` and every earlier write durable. A synced write would hold RocksDB's write
     /// queue for the length of the fsync; this lets other writes pass.
     pub(crate) fn write_durably(&self, batch: WriteBatch) -> Result<(), Fault> {
-        self.rocks.write(batch)?;
+        let number = self.write_counted(batch)?;
         #[cfg(feature = "planted")]
         if crate::planted::is("no-fsync") {
             return Ok(self.rocks.flush_wal(false)?);
         }
-        Ok(self.rocks.flush_wal(true)?)
+        self.rocks.flush_wal(true)?;
+        self.syncs.note(number)
+    }
+
+    /// Gives the number of the sync that is to follow.
+    fn write_counted(&self, mut batch: WriteBatch) -> Result<u64, Fault> {
+        let mut numbered = self.numbered.lock();
+        let tally = codec::encode(&Tally { count: 1, last: *numbered + 1 })?;
+        for family in [self.log(), self.state()] {
+            batch.merge_cf(family, TALLY_KEY, &tally);
+        }
+        self.rocks.write(batch)?;
+        *numbered += 1;
+        Ok(*numbered)
     }
 
     /// This directory's node id, drawn at the first call.
@@ -84,6 +115,15 @@ impl Db {
         self.write_durably(batch)?;
         Ok(id)
     }
+}
+
+fn family<'a>(rocks: &'a DB, name: &str) -> &'a ColumnFamily {
+    rocks.cf_handle(name).expect("opened with the database")
+}
+
+fn tally(rocks: &DB, name: &str) -> Result<Tally, Fault> {
+    let stored = rocks.get_pinned_cf(family(rocks, name), TALLY_KEY)?;
+    Ok(stored.map(|bytes| codec::decode(&bytes)).transpose()?.unwrap_or_default())
 }
 
 /// Options for an iterator over `from..to`.
@@ -105,7 +145,8 @@ fn db_options(budget: Budget) -> Result<Options, Fault> {
     // Bounds the time of a restart.
     options.set_max_total_wal_size(4 * budget.memtable_bytes);
     // By default RocksDB drops whatever follows damage. That would forget votes and acknowledged
-    // entries in silence, so only a record that a crash cut short is let go.
+    // entries in silence, so only a record that was cut short is let go. `Syncs` tells whether a
+    // crash can have done that.
     options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
     options.set_track_and_verify_wals_in_manifest(true);
 

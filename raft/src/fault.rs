@@ -18,6 +18,21 @@ pub enum Fault {
     Codec(#[from] codec::Error),
     #[error("stored state is inconsistent: {0}")]
     Inconsistent(String),
+    #[error(
+        "this node's database has lost changes that it had synced, as after damage to its disk or \
+        a restore from a copy. In a cluster, empty its data folder and join it again with a new \
+        ticket. To go on as the only node, without those changes, run \
+        `tidemark cluster recover --data DIR`"
+    )]
+    Forgot,
+    #[error(
+        "this node's database is damaged: it has some changes and lacks earlier ones. In a \
+        cluster, empty its data folder and join it again with a new ticket. Restore a lone node \
+        from a backup"
+    )]
+    Gap,
+    #[error("cannot record what the database has synced: {0}")]
+    Mark(io::Error),
     /// Only from [`View::at_hand`](crate::View::at_hand), and no fault of the state.
     #[error("the read would have to wait")]
     NotAtHand,

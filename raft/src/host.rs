@@ -25,7 +25,7 @@ use crate::metrics::Metrics;
 use crate::salvage::{reach, salvage};
 use crate::seat::{NewLogic, Seat};
 use crate::state::Space;
-use crate::transport::{self, Lane, Transport};
+use crate::transport::{self, Lane, Transport, Witness};
 use crate::{
     Authority, CallError, Cause, Error, Group, GroupId, Machine, NodeId, Service, View, state,
 };
@@ -54,7 +54,8 @@ pub(crate) struct Shared {
 }
 
 impl Host {
-    /// Opens the database in `dir`, or creates it under a fresh node id.
+    /// Opens the database in `dir`, or creates it under a fresh node id. It refuses one that has
+    /// lost writes that it had synced.
     pub async fn open(dir: &Path, metrics: &Registry) -> Result<Self, Error> {
         Self::open_keeping(dir, metrics, None).await
     }
@@ -66,22 +67,43 @@ impl Host {
         entries: Option<NonZeroU64>,
     ) -> Result<Self, Error> {
         let (dir, registry) = (dir.to_owned(), metrics.clone());
-        let open = spawn_blocking(move || {
+        Self::off_thread(move || {
             let mut disk = Disk::claim(&dir)?;
             disk.budget.segment_entries = entries.map_or(disk.budget.segment_entries, u64::from);
             Self::on_disk(&dir, disk, &registry)
-        });
-        open.await.unwrap_or_else(|error| resume_unwind(error.into_panic()))
+        })
+        .await
+    }
+
+    /// Opens a database for either side of [`Self::salvage`], even if it has lost its last writes.
+    pub async fn open_to_salvage(dir: &Path) -> Result<Self, Error> {
+        let dir = dir.to_owned();
+        Self::off_thread(move || {
+            Self::on_db(&dir, Db::open(&dir, Disk::claim(&dir)?)?, &Registry::new())
+        })
+        .await
+    }
+
+    async fn off_thread(
+        open: impl FnOnce() -> Result<Self, Error> + Send + 'static,
+    ) -> Result<Self, Error> {
+        spawn_blocking(open).await.unwrap_or_else(|error| resume_unwind(error.into_panic()))
     }
 
     pub(crate) fn on_disk(dir: &Path, disk: Disk, registry: &Registry) -> Result<Self, Error> {
-        let db = Arc::new(Db::open(dir, disk)?);
-        let node = db.node_id()?;
+        let db = Db::open(dir, disk)?;
+        db.syncs.check(0)?;
+        Self::on_db(dir, db, registry)
+    }
+
+    fn on_db(dir: &Path, db: Db, registry: &Registry) -> Result<Self, Error> {
+        let (node, db) = (db.node_id()?, Arc::new(db));
         let metrics = Metrics::register(registry)?;
         let alarm = Alarm::default();
         let journal = Journal::start(db.clone(), metrics.sync.clone(), alarm.clone())
             .map_err(|error| Error::Directory { path: dir.to_owned(), error })?;
-        let (journal, transport) = (Arc::new(journal), Arc::new(Transport::new(node)));
+        let witness = Witness::new(db.syncs.clone(), alarm.clone());
+        let (journal, transport) = (Arc::new(journal), Arc::new(Transport::new(node, witness)));
         Ok(Self {
             shared: Arc::new(Shared { node, db, journal, transport, metrics, alarm }),
             groups: Arc::new(RwLock::new(Some(BTreeMap::new()))),
@@ -141,7 +163,8 @@ impl Host {
     pub fn salvage(&self, id: GroupId, others: &[Host]) -> Result<(), Error> {
         self.check_unattached(id)?;
         let others = Vec::from_iter(others.iter().map(|other| &*other.shared.db));
-        Ok(salvage(&self.shared.db, &others, id, self.shared.node)?)
+        salvage(&self.shared.db, &others, id, self.shared.node)?;
+        Ok(self.shared.db.syncs.forgive()?)
     }
 
     /// Starts to answer peers, and tells them to reach this node at `address`.
@@ -198,8 +221,8 @@ impl Host {
         Ok(())
     }
 
-    /// Resolves, with the cause, once a fault has stopped a group or the log. Only a restart mends
-    /// that.
+    /// Resolves, with the cause, once a fault has stopped a group or the log, or a peer has shown
+    /// that the database is an old one. The node must then stop.
     pub async fn failed(&self) -> String {
         self.shared.alarm.raised().await
     }

@@ -35,6 +35,7 @@ mod route;
 mod salvage;
 mod seat;
 mod state;
+mod syncs;
 mod transport;
 mod types;
 

@@ -151,7 +151,8 @@ fn config(group: GroupId) -> Config {
         // `purge` does both, by bytes as well as by entries.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,
-        // Otherwise a follower that was put back from an old copy would crash its leader.
+        // A follower that has lost entries is stopped by `Syncs` or by a `Witness`. If it lost too
+        // few for them to notice, sending those again is the best that its leader can do.
         allow_log_reversion: Some(true),
         // Commands and reads queue in front of openraft, so these hold little.
         api_channel_size: Some(1024),

@@ -8,6 +8,7 @@ mod link;
 mod listen;
 mod tls;
 mod wire;
+mod witness;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -26,6 +27,8 @@ pub use self::link::knock;
 pub(crate) use self::listen::{Handler, listen};
 use self::tls::Credentials;
 pub use self::tls::{Authority, AuthorityKey};
+use self::wire::Beat;
+pub(crate) use self::witness::Witness;
 use crate::{NodeId, codec};
 
 /// Traffic in one lane never waits behind that of another.
@@ -51,8 +54,9 @@ pub enum CallError {
 /// The first frame of a connection.
 #[derive(Serialize, Deserialize)]
 enum Hello {
-    /// Answered by whether the node is still a member.
-    Member { node: NodeId, address: String },
+    /// Has what the caller's [`Witness`] recalls of the other end. The answer has the converse, or
+    /// `None` if the caller is no longer a member.
+    Member { node: NodeId, address: String, recalled: u64 },
     /// A node with no certificate gets one request, and then the connection closes.
     Stranger(ByteBuf),
 }
@@ -68,6 +72,7 @@ pub(crate) struct Local {
     /// The node's credentials and the address that it advertises, once it listens.
     identity: OnceLock<(Credentials, String)>,
     pub clocks: Clocks,
+    pub witness: Witness,
     /// Fires whenever a peer is found to be down.
     pub losses: watch::Sender<()>,
     /// Set once a peer has said that this node was removed.
@@ -83,12 +88,26 @@ struct Directory {
     closed: bool,
 }
 
+impl Local {
+    fn beat(&self) -> Beat {
+        Beat { time_ms: clocks::wall_ms(), syncs: self.witness.own.made() }
+    }
+
+    /// Fails once this node has been found out, so that its other connections end too.
+    fn hear(&self, peer: NodeId, Beat { time_ms, syncs }: Beat) -> io::Result<()> {
+        self.clocks.note(peer, time_ms);
+        self.witness.note(peer, syncs);
+        self.witness.face(0)
+    }
+}
+
 impl Transport {
-    pub(crate) fn new(node: NodeId) -> Self {
+    pub(crate) fn new(node: NodeId, witness: Witness) -> Self {
         let local = Local {
             node,
             identity: OnceLock::new(),
             clocks: Clocks::default(),
+            witness,
             losses: watch::Sender::new(()),
             expelled: SetOnce::new(),
         };

@@ -1,5 +1,8 @@
 //! Nodes that leave, lag, or are lost for good.
 
+use std::path::Path;
+use std::process::Command;
+
 use super::*;
 use crate::harness::Device;
 
@@ -119,9 +122,7 @@ async fn a_recovery_takes_missing_shards_from_other_survivors_or_gives_them_up_i
     let run = async |more: &[&str]| Device::default().run(&[&recover, more].concat()).await;
     run(&[]).await.failed_with("has a copy of shard 1");
     let copy = data.with_extension("copy");
-    assert!(
-        std::process::Command::new("cp").arg("-a").args([&data, &copy]).status().unwrap().success()
-    );
+    copy_folder(&data, &copy);
 
     run(&["--with", other.to_str().unwrap()]).await.ok();
     cluster[survivor].restart().await;
@@ -134,4 +135,52 @@ async fn a_recovery_takes_missing_shards_from_other_survivors_or_gives_them_up_i
     cluster[survivor].restart().await;
     home.write(&cluster[survivor].api(), "anew").await;
     assert_eq!(home.history(&cluster[survivor].api()).await, ["anew"]);
+}
+
+#[tokio::test]
+async fn a_node_whose_log_was_cut_says_what_to_do_and_a_lone_one_can_go_on() {
+    let mut server = Server::start().await;
+    let (home, data) = (Folder(server.home().await.to_string()), server.data_dir());
+    home.write(&server.api(), "kept").await;
+    let files = std::fs::read_dir(data.join("db")).unwrap().map(|file| file.unwrap().path());
+    let log = files.filter(|path| path.extension().is_some_and(|it| it == "log")).max().unwrap();
+    let log = std::fs::File::options().write(true).open(log).unwrap();
+    let kept = log.metadata().unwrap().len();
+    let lost = home.write(&server.api(), "lost").await;
+    server.kill();
+    log.set_len(kept).unwrap();
+
+    server.launch().wait().await.failed_with("tidemark cluster recover");
+    Device::default().ok(&["cluster", "recover", "--data", data.to_str().unwrap()]).await;
+    server.restart().await;
+    assert_eq!(home.history(&server.api()).await, ["kept"]);
+    let ahead = home.changes(&format!("&cursor={}", text(&lost["cursor"])));
+    server.api().get(&ahead).await.problem(410, "cursor_diverged");
+}
+
+#[tokio::test]
+async fn a_member_put_back_from_a_copy_stops_and_the_others_go_on() {
+    let mut cluster = Cluster::of(3).await;
+    let (home, data) = (Folder::home(&cluster).await, cluster[0].data_dir());
+    let copy = data.with_extension("copy");
+    cluster[0].terminate().await;
+    copy_folder(&data, &copy);
+    cluster[0].restart().await;
+    for file in 0..30 {
+        home.write(&cluster[0].api(), &file.to_string()).await;
+    }
+    // Its peers hear of those syncs when they next connect, if not before.
+    cluster[1].terminate().await;
+    cluster[1].restart().await;
+    cluster.settled().await;
+
+    cluster[0].kill();
+    std::fs::remove_dir_all(&data).unwrap();
+    std::fs::rename(&copy, &data).unwrap();
+    cluster[0].launch().wait().await.failed_with("join it again with a new ticket");
+    home.assert_holds(&cluster[1].api(), "29").await;
+}
+
+fn copy_folder(from: &Path, to: &Path) {
+    assert!(Command::new("cp").arg("-a").args([from, to]).status().unwrap().success());
 }

@@ -51,13 +51,16 @@ async fn keys_and_records_are_pinned() {
         pair(&[0, 0, 0, 1, 2], &[1, 3, 7, 3]),
         pair(&[0, 0, 0, 1, 3], &[1, 2, 7, 0]),
         pair(b"node", &encode(&stores.host.node_id().0).unwrap()),
+        pair(b"sync", &[1, 4, 4]),
     ];
     assert_eq!(dump(db.log()), log);
     let state = [
         pair(&[0, 0, 0, 1, 0, b'k'], b"v"),
         pair(&[0, 0, 0, 1, 2], &[&[1, 0, 1, 3, 7, 3, 1, 3, 7, 2][..], &members].concat()),
+        pair(b"sync", &[1, 4, 4]),
     ];
     assert_eq!(dump(db.state()), state);
+    assert_eq!(fs::read(dir.path().join("synced")).unwrap(), [1, 0, 0, 0, 0, 0, 0, 0, 4]);
 }
 
 #[test]

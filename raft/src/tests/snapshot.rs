@@ -80,6 +80,6 @@ async fn a_crash_during_installation_leaves_the_old_state_and_after_it_the_new()
         assert_eq!(revived.state.applied_state().await.unwrap().0, Some(log_id(1, index)));
         let db = &revived.host.shared.db;
         let stored = db.rocks.iterator_cf(db.state(), rocksdb::IteratorMode::Start).count();
-        assert_eq!(stored, 2, "one key and the position, and nothing left of the other slot");
+        assert_eq!(stored, 3, "a key, the position and the tally; nothing of the other slot");
     }
 }

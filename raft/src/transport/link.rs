@@ -156,16 +156,17 @@ impl Dialler {
     }
 
     async fn greet(&self, address: &str) -> io::Result<Wire> {
-        let Local { node, identity, expelled, .. } = &*self.local;
+        let Local { node, identity, expelled, witness, .. } = &*self.local;
         let (credentials, own_address) = identity.get().ok_or(ErrorKind::NotConnected)?;
         let name = tls::server_name(*node, self.peer);
         let mut wire = dial(address, &credentials.connector, name).await?;
-        wire.say(&Hello::Member { node: *node, address: own_address.clone() }).await?;
-        if !wire.hear::<bool>().await? {
+        let recalled = witness.recall(self.peer);
+        wire.say(&Hello::Member { node: *node, address: own_address.clone(), recalled }).await?;
+        let Some(recalled) = wire.hear().await? else {
             expelled.set(()).ok();
             return Err(io::Error::other("this node has been removed from the cluster"));
-        }
-        Ok(wire)
+        };
+        witness.face(recalled).map(|()| wire)
     }
 
     /// Serves calls on `wire` until it closes.
@@ -174,16 +175,13 @@ impl Dialler {
         let waiting = Mutex::new(Some(HashMap::default()));
         let open = Open(Arc::new(Connection { outbox, last_call: 0.into(), waiting }));
         self.state.send_replace(State::Up(open.0.clone()));
-        let on_beat = |time_ms| {
-            self.local.clocks.note(self.peer, time_ms);
-            Ok(())
-        };
+        let on_beat = |beat| self.local.hear(self.peer, beat);
         let on_frame = |Frame { call, body }| {
             if let Some(caller) = open.0.take(call) {
                 caller.send(body).ok();
             }
         };
-        let error = wire.run(frames, on_beat, on_frame).await;
+        let error = wire.run(frames, || self.local.beat(), on_beat, on_frame).await;
         tracing::debug!(peer = %self.peer, %error, "a connection closed");
         self.state.send_replace(State::Dialling);
     }

@@ -76,14 +76,18 @@ async fn receive(
                 async { wire.say(&ByteBuf::from(handler.knock(request.into_vec()).await)).await };
             within(KNOCK_LIMIT, answer).await
         }
-        Hello::Member { node, address } => {
+        Hello::Member { node, address, recalled } => {
             if !certificate.is_some_and(|certificate| tls::names(&certificate, node)) {
                 return Err(io::Error::other(format!("it has no certificate for node {node}")));
             }
             drop(unproven);
-            let admitted = transport.admit(node, &address);
-            wire.say(&admitted).await?;
-            if admitted { Err(serve(wire, node, transport, handler).await) } else { Ok(()) }
+            if !transport.admit(node, &address) {
+                return wire.say(&None::<u64>).await;
+            }
+            let witness = &transport.local.witness;
+            witness.face(recalled)?;
+            wire.say(&Some(witness.recall(node))).await?;
+            Err(serve(wire, node, transport, handler).await)
         }
     }
 }
@@ -97,12 +101,11 @@ async fn serve(
     let (outbox, frames) = mpsc::channel(OUTBOX_FRAMES);
     let mut tasks = JoinSet::new();
     let mut calls = HashMap::<u64, AbortHandle>::default();
-    let on_beat = |time_ms| {
+    let on_beat = |beat| {
         if transport.is_removed(peer) {
             return Err(io::Error::other("the node has been removed"));
         }
-        transport.local.clocks.note(peer, time_ms);
-        Ok(())
+        transport.local.hear(peer, beat)
     };
     let on_frame = |Frame { call, body }| {
         while let Some(ended) = tasks.try_join_next() {
@@ -126,5 +129,5 @@ async fn serve(
         });
         calls.insert(call, task);
     };
-    wire.run(frames, on_beat, on_frame).await
+    wire.run(frames, || transport.local.beat(), on_beat, on_frame).await
 }

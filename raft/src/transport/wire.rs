@@ -4,8 +4,7 @@
 //! length of the body (4) | call (8) | body
 //! ```
 //!
-//! Call 0 is the greeting, and after that a beat, which holds the sender's clock. An empty body
-//! cancels a call, or refuses one.
+//! Call 0 is the greeting, and after that a [`Beat`]. An empty body cancels a call, or refuses one.
 
 use std::convert::Infallible;
 use std::io::{self, ErrorKind};
@@ -14,8 +13,8 @@ use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use futures::{SinkExt, StreamExt};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::io::{ReadHalf, WriteHalf};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
@@ -23,7 +22,6 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 use tokio_rustls::TlsStream;
 use tokio_util::codec::{Decoder, Encoder, FramedRead, FramedWrite};
 
-use super::clocks::wall_ms;
 use crate::codec;
 
 const HEADER_BYTES: usize = 12;
@@ -42,6 +40,13 @@ const SILENT_BEATS: u32 = 5;
 pub(super) struct Frame {
     pub call: u64,
     pub body: Bytes,
+}
+
+/// The sender's wall clock, and how many syncs it has made.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Beat {
+    pub time_ms: i64,
+    pub syncs: u64,
 }
 
 struct Framing {
@@ -80,13 +85,14 @@ impl Wire {
     pub(super) async fn run(
         mut self,
         outbox: mpsc::Receiver<Frame>,
-        on_beat: impl FnMut(i64) -> io::Result<()>,
+        beat: impl Fn() -> Beat,
+        on_beat: impl FnMut(Beat) -> io::Result<()>,
         on_frame: impl FnMut(Frame),
     ) -> io::Error {
         self.reader.decoder_mut().max_body_bytes = codec::MAX_RECORD_BYTES;
         let Err(error) = tokio::select! {
             ended = read(self.reader, on_beat, on_frame) => ended,
-            ended = write(self.writer, outbox) => ended,
+            ended = write(self.writer, outbox, beat) => ended,
         };
         error
     }
@@ -94,7 +100,7 @@ impl Wire {
 
 async fn read(
     mut reader: Reader,
-    mut on_beat: impl FnMut(i64) -> io::Result<()>,
+    mut on_beat: impl FnMut(Beat) -> io::Result<()>,
     mut on_frame: impl FnMut(Frame),
 ) -> io::Result<Infallible> {
     let (mut beats, mut silent, mut partial_bytes) = (beats(), 0, 0);
@@ -123,12 +129,16 @@ async fn read(
 }
 
 /// Frames that wait together share a write.
-async fn write(mut writer: Writer, mut outbox: mpsc::Receiver<Frame>) -> io::Result<Infallible> {
+async fn write(
+    mut writer: Writer,
+    mut outbox: mpsc::Receiver<Frame>,
+    beat: impl Fn() -> Beat,
+) -> io::Result<Infallible> {
     let mut beats = beats();
     loop {
         let first = tokio::select! {
             biased;
-            _ = beats.tick() => aside(&wall_ms())?,
+            _ = beats.tick() => aside(&beat())?,
             frame = outbox.recv() => frame.ok_or(ErrorKind::ConnectionAborted)?,
         };
         writer.feed(first).await?;

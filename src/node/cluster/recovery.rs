@@ -64,7 +64,7 @@ impl Recovery {
 async fn open(folder: &Path) -> Result<(DataDir, Host)> {
     ensure!(folder.join("db").is_dir(), "{} is not a node's data folder", folder.display());
     let data = DataDir::create(folder)?;
-    let host = Host::open(&data.database()?, &prometheus::Registry::new()).await?;
+    let host = Host::open_to_salvage(&data.database()?).await?;
     Ok((data, host))
 }
 

@@ -123,6 +123,35 @@ async fn a_lagging_replica_catches_up_from_a_snapshot_while_writes_go_on() {
 }
 
 #[tokio::test]
+async fn a_replica_put_back_from_a_copy_is_stopped_by_any_peer_that_knew_it_later() {
+    let mut cluster = Cluster::of(3, 3).await;
+    let dir = cluster.0.pop().unwrap().stop().await;
+    drop(eventually(async || Disk::claim(dir.path()).ok()).await);
+    let copy = crash_image(dir.path());
+    cluster.revive(dir).await;
+    for _ in 0..20 {
+        cluster.0[2].run(Command::Count).await;
+    }
+    assert_eq!(cluster.0[2].count().await, 20);
+    let (id, made) = (cluster.0[2].id(), cluster.0[2].host.shared.db.syncs.made());
+    until(|| cluster.0[1].host.shared.transport.local.witness.recall(id) >= made).await;
+
+    // That leaves a node that would have a majority with the copy.
+    cluster.0.pop().unwrap().stop().await;
+    cluster.0.remove(0).stop().await;
+
+    let restored = cluster.revive(copy).await;
+    let cause = timeout(PATIENCE, restored.host.failed()).await.unwrap();
+    assert_eq!(cause, Fault::Forgot.to_string());
+    assert!(matches!(cluster.0[0].group.probe().await, Err(Error::Unavailable(Cause::NoQuorum))));
+
+    let copy = cluster.0.pop().unwrap().stop().await;
+    let disk = eventually(async || Disk::claim(copy.path()).ok()).await;
+    let refusal = Host::on_disk(copy.path(), disk, &Registry::new()).err();
+    assert!(matches!(refusal, Some(Error::Fault(Fault::Forgot))), "{refusal:?}");
+}
+
+#[tokio::test]
 async fn a_comparison_finds_a_replica_that_differs() {
     let cluster = Cluster::of(3, 3).await;
     cluster.0[0].run(Command::Count).await;
