@@ -1,9 +1,8 @@
-//! Child processes: their ports, their logs, and what Linux says that they use.
+//! The test bed's processes, with errors in place of panics, so that a row that fails spares the rest.
 
-use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -18,29 +17,25 @@ pub(crate) const TICK: Duration = Duration::from_millis(2);
 pub(crate) const PATIENCE: Duration = Duration::from_secs(900);
 
 const START_LIMIT: Duration = Duration::from_secs(90);
-const SHOWN_LOG_LINES: usize = 10;
 
-/// Is killed when dropped.
+/// Is killed when dropped, and leaves the end of its output in the trial's folder.
 pub(crate) struct Process {
     name: String,
-    child: Child,
+    inner: tidemark_testbed::Process,
+    log: PathBuf,
 }
 
 impl Process {
-    /// Its output goes to `NAME.log` in the trial's folder.
     pub(crate) fn start(trial: &Trial, name: &str, command: &mut Command) -> Result<Self> {
-        let log = trial.dir.join(format!("{name}.log"));
-        let log = File::options().create(true).append(true).open(log)?;
-        let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
-        let child = child.with_context(|| format!("cannot start {:?}", command.get_program()))?;
-        Ok(Self { name: name.to_owned(), child })
+        let inner = tidemark_testbed::Process::try_spawn(command.stdin(Stdio::null()))?;
+        Ok(Self { name: name.to_owned(), inner, log: trial.dir.join(format!("{name}.log")) })
     }
 
     /// Waits for it to exit with success.
     pub(crate) async fn finish(mut self) -> Result<()> {
         let started = Instant::now();
         while started.elapsed() < PATIENCE {
-            if let Some(status) = self.child.try_wait()? {
+            if let Some(status) = self.inner.status() {
                 ensure!(status.success(), "{} failed ({status})", self.name);
                 return Ok(());
             }
@@ -62,50 +57,37 @@ impl Process {
     }
 
     pub(crate) fn check_alive(&mut self) -> Result<()> {
-        match self.child.try_wait()? {
+        match self.inner.status() {
             Some(status) => bail!("{} stopped ({status})", self.name),
             None => Ok(()),
         }
     }
 
-    pub(crate) fn kill(&mut self) -> Result<()> {
-        self.child.kill()?;
-        self.child.wait()?;
-        Ok(())
+    pub(crate) fn kill(&mut self) {
+        self.inner.kill();
     }
 
     pub(crate) fn resident_bytes(&self) -> Result<f64> {
-        self.memory("VmRSS:")
+        self.measured(self.inner.rss_bytes()).map(|bytes| bytes as f64)
     }
 
     pub(crate) fn peak_resident_bytes(&self) -> Result<f64> {
-        self.memory("VmHWM:")
+        self.measured(self.inner.peak_rss_bytes()).map(|bytes| bytes as f64)
     }
 
-    fn memory(&self, field: &str) -> Result<f64> {
-        let status = self.proc("status")?;
-        let kib = status.split_whitespace().skip_while(|word| *word != field).nth(1);
-        Ok(kib.with_context(|| format!("{} has stopped", self.name))?.parse::<f64>()? * 1024.0)
-    }
-
-    /// User and system time so far, in steps of 10 ms.
     pub(crate) fn cpu_seconds(&self) -> Result<f64> {
-        let stat = self.proc("stat")?;
-        let (_, after_name) = stat.rsplit_once(") ").context("/proc's stat has no name")?;
-        let ticks = after_name.split(' ').skip(11).take(2).map(str::parse::<f64>);
-        Ok(ticks.sum::<Result<f64, _>>()? / 100.0)
+        self.measured(self.inner.cpu_time()).map(|time| time.as_secs_f64())
     }
 
-    fn proc(&self, file: &str) -> Result<String> {
-        let path = format!("/proc/{}/{file}", self.child.id());
-        fs::read_to_string(&path).with_context(|| format!("cannot read {path} of {}", self.name))
+    fn measured<T>(&self, reading: Option<T>) -> Result<T> {
+        reading.with_context(|| format!("{} has stopped", self.name))
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if let Err(error) = self.kill() {
-            eprintln!("cannot stop {}: {error}", self.name);
+        if let Err(error) = fs::write(&self.log, self.inner.log_end()) {
+            eprintln!("cannot write {}: {error}", self.log.display());
         }
     }
 }
@@ -131,21 +113,13 @@ pub(crate) async fn settle(processes: &mut [Process]) -> Result<()> {
     Ok(())
 }
 
-/// Distinct loopback addresses that were free a moment ago.
-pub(crate) fn free_addresses(count: usize) -> Result<Vec<SocketAddr>> {
-    let listeners: Vec<_> = (0..count)
-        .map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
-        .collect::<Result<_, _>>()?;
-    listeners.iter().map(|listener| Ok(listener.local_addr()?)).collect()
-}
-
 /// Prints how each log of a failed trial ends, since the folder is about to go.
 pub(crate) fn show_logs(dir: &Path) {
     let paths = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
     for path in paths.filter(|path| path.extension().is_some_and(|it| it == "log")) {
         let log = fs::read_to_string(&path).unwrap_or_default();
         eprintln!("{}:", path.display());
-        for line in log.lines().skip(log.lines().count().saturating_sub(SHOWN_LOG_LINES)) {
+        for line in log.lines() {
             eprintln!("    {}", line.escape_debug());
         }
     }

@@ -1,11 +1,14 @@
 //! What all rows share: the programs, the sizes, and the way that trials take turns.
 
+use std::cell::RefCell;
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tidemark_testbed::Port;
 use tokio::time::sleep;
 
 use crate::process;
@@ -72,6 +75,7 @@ pub(crate) struct Rig {
 pub(crate) struct Trial<'a> {
     pub(crate) rig: &'a Rig,
     pub(crate) dir: &'a Path,
+    ports: RefCell<Vec<Port>>,
 }
 
 impl Rig {
@@ -80,7 +84,7 @@ impl Rig {
         let dir = tempfile::tempdir_in(&self.scratch)?;
         rustix::fs::sync();
         sleep(self.scale.rest).await;
-        let result = work(&Trial { rig: self, dir: dir.path() }).await;
+        let result = work(&Trial { rig: self, dir: dir.path(), ports: RefCell::default() }).await;
         result.inspect_err(|_| process::show_logs(dir.path()))
     }
 
@@ -114,6 +118,15 @@ impl Trial<'_> {
 
     pub(crate) fn peer(&self, name: &str) -> Command {
         self.command(&self.rig.peers.join(name))
+    }
+
+    /// On loopback, and kept from others until the trial ends.
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.ports.borrow_mut().push_mut(Port::any()).address()
+    }
+
+    pub(crate) fn addresses(&self, count: usize) -> Vec<SocketAddr> {
+        (0..count).map(|_| self.address()).collect()
     }
 
     pub(crate) fn folder(&self, name: &str) -> Result<PathBuf> {

@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::process::Command;
 
+use rustix::process::Signal;
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
@@ -23,7 +25,12 @@ pub struct Garage {
 
 impl Garage {
     pub async fn start() -> Self {
-        let (folder, s3, rpc) = (TempDir::new().unwrap(), Port::any(), Port::any());
+        Self::start_in(&std::env::temp_dir()).await
+    }
+
+    /// Its files go in a new folder below `parent`.
+    pub async fn start_in(parent: &Path) -> Self {
+        let (folder, s3, rpc) = (TempDir::new_in(parent).unwrap(), Port::any(), Port::any());
         let config = format!(
             r#"
             metadata_dir = "meta"
@@ -73,6 +80,11 @@ impl Garage {
             ("AWS_ENDPOINT", format!("http://{}", self.address())),
             ("AWS_ALLOW_HTTP", "true".to_owned()),
         ]
+    }
+
+    /// SIGSTOP, until it is killed.
+    pub fn pause(&mut self) {
+        self.process.as_mut().expect("Garage runs").signal(Signal::STOP);
     }
 
     /// `kill -9`.

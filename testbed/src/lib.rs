@@ -1,7 +1,7 @@
-//! Real processes on loopback, for the black-box tests and the fault harness.
+//! Real processes on loopback, for the black-box tests, the fault harness and the benchmarks.
 //!
 //! Everything is stopped and removed when it is dropped, and a process prints its log if its thread
-//! is panicking. Nothing here returns an error: it panics, and says what it was waiting for.
+//! is panicking. A failure here panics, and says what it was waiting for.
 
 mod garage;
 mod process;

@@ -1,8 +1,8 @@
 //! A child process, with its output in files, so that it never waits for a reader.
 
-use std::fs;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
+use std::{fs, io};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
@@ -49,11 +49,16 @@ impl Exit {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
-        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
-        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        Self::try_spawn(command).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    pub fn try_spawn(command: &mut Command) -> io::Result<Self> {
+        let (stdout, stderr) = (NamedTempFile::new()?, NamedTempFile::new()?);
+        command.stdout(stdout.reopen()?).stderr(stderr.reopen()?);
         let title = format!("{:?} {:?}", command.get_program(), Vec::from_iter(command.get_args()));
-        let child = command.spawn().unwrap_or_else(|error| panic!("cannot run {title}: {error}"));
-        Self { title, child, stdout, stderr }
+        let failed = |error| io::Error::other(format!("cannot run {title}: {error}"));
+        let child = command.spawn().map_err(failed)?;
+        Ok(Self { title, child, stdout, stderr })
     }
 
     /// The same, but on Linux it is killed when the calling thread ends, however that comes about.
@@ -78,14 +83,41 @@ impl Process {
         String::from_utf8_lossy(&[read(&self.stdout), read(&self.stderr)].concat()).into_owned()
     }
 
-    pub fn is_running(&mut self) -> bool {
-        self.child.try_wait().unwrap().is_none()
+    /// The last lines of that.
+    pub fn log_end(&self) -> String {
+        let log = self.log();
+        let lines: Vec<_> = log.lines().collect();
+        lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
     }
 
-    /// The most memory that it has held. Only Linux tells, and only while it runs.
+    /// `None` while it runs.
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().unwrap()
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.status().is_none()
+    }
+
+    /// The memory that it holds. Only Linux tells this and the next two, and only while it runs.
+    pub fn rss_bytes(&self) -> Option<u64> {
+        self.memory_bytes("VmRSS:")
+    }
+
     pub fn peak_rss_bytes(&self) -> Option<u64> {
+        self.memory_bytes("VmHWM:")
+    }
+
+    /// User and system time so far, in steps of 10 ms.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.id())).ok()?;
+        let ticks = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
+        ticks.map(|ticks| Some(Duration::from_millis(10) * ticks.parse::<u32>().ok()?)).sum()
+    }
+
+    fn memory_bytes(&self, field: &str) -> Option<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        let line = status.lines().find_map(|line| line.strip_prefix(field))?;
         Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
     }
 
@@ -119,7 +151,7 @@ impl Process {
         let what = format!("{} to end", self.title);
         let status: ExitStatus = wait_within(patience, &what, async || {
             peak_rss_bytes = self.peak_rss_bytes().unwrap_or(peak_rss_bytes);
-            self.child.try_wait().unwrap()
+            self.status()
         })
         .await;
         let stdout = fs::read(&self.stdout).unwrap();
@@ -132,10 +164,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
         if std::thread::panicking() {
-            let log = self.log();
-            let lines: Vec<_> = log.lines().collect();
-            let end = lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n");
-            eprintln!("---- log of {}\n{end}", self.title);
+            eprintln!("---- log of {}\n{}", self.title, self.log_end());
         }
     }
 }

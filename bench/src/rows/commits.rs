@@ -88,7 +88,7 @@ async fn kill_leader<C: Cluster>(trial: &Trial<'_>) -> Result<f64> {
     let leader = cluster.leader(trial).await?;
     let survivor = |index: usize| (leader + 1 + index % 2) % NODES;
     let killed = Instant::now();
-    cluster.processes()[leader].kill()?;
+    cluster.processes()[leader].kill();
 
     let probe = async |index| {
         let mut writer = cluster.writer(survivor(index), index).await?;

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use crate::content::{Listing, noise};
 use crate::meter::Meter;
-use crate::process::{self, PATIENCE, Process, TICK, free_addresses};
+use crate::process::{self, PATIENCE, Process, TICK};
 use crate::report::quantile;
 use crate::rig::Trial;
 use crate::systems::syncthing::{Control, Device, Version};
@@ -73,7 +73,7 @@ impl Devices {
     }
 
     async fn start_tidemark(&mut self, trial: &Trial<'_>, wire: Wire) -> Result<()> {
-        let listen = free_addresses(1)?[0];
+        let listen = trial.address();
         let public = self.route_to(listen, wire).await?;
         let service = Service::behind(trial, listen, public).await?;
         for (name, folder) in ["first", "second"].into_iter().zip(&self.folders) {

@@ -7,7 +7,7 @@ use prost::Message;
 
 use super::{Cluster, Writer, value};
 use crate::http::Grpc;
-use crate::process::{Process, free_addresses};
+use crate::process::Process;
 use crate::rig::Trial;
 
 pub(crate) const NAME: &str = "etcd";
@@ -22,7 +22,7 @@ impl Cluster for Etcd {
     type Writer = KeyWriter;
 
     async fn start(trial: &Trial<'_>, nodes: usize) -> Result<Self> {
-        let addresses = free_addresses(2 * nodes)?;
+        let addresses = trial.addresses(2 * nodes);
         let (clients, peers) = addresses.split_at(nodes);
         let mut processes = (0..nodes)
             .map(|node| spawn(trial, node, clients, peers))

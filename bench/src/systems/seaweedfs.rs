@@ -9,7 +9,7 @@ use tempfile::TempPath;
 
 use crate::content::noise;
 use crate::http::Rest;
-use crate::process::{Process, free_addresses};
+use crate::process::Process;
 use crate::rig::Trial;
 
 pub(crate) const NAME: &str = "SeaweedFS";
@@ -39,7 +39,7 @@ pub(crate) struct SeaweedFs {
 impl SeaweedFs {
     /// Returns once it has its first volumes, and takes concurrent writes.
     pub(crate) async fn start(trial: &Trial<'_>) -> Result<Self> {
-        let addresses = free_addresses(2 * PARTS.len())?;
+        let addresses = trial.addresses(2 * PARTS.len());
         let mut command = trial.peer("weed");
         command.args(["server", "-filer", "-ip=127.0.0.1", "-master.telemetry=false"]);
         command.arg("-filer.localSocket=filer.sock").arg("-dir").arg(trial.folder("weed")?);

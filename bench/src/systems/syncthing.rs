@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::http::Rest;
-use crate::process::{Process, free_addresses};
+use crate::process::Process;
 use crate::rig::Trial;
 
 /// The control API is on loopback, for the length of a trial.
@@ -62,8 +62,7 @@ impl Device {
         };
         let (id, config_version) =
             (attribute("<device id=")?, attribute("<configuration version=")?);
-        let addresses = free_addresses(2)?;
-        let (address, control) = (addresses[0], Control(addresses[1]));
+        let (address, control) = (trial.address(), Control(trial.address()));
         Ok(Self { version, name, home, id, config_version, address, control })
     }
 

@@ -14,7 +14,7 @@ use tidemark_protocol::wire::{Me, Namespace};
 
 pub(crate) use self::commits::Commits;
 use crate::http::Rest;
-use crate::process::{Process, free_addresses};
+use crate::process::Process;
 use crate::rig::Trial;
 
 /// One node or several.
@@ -26,7 +26,7 @@ pub(crate) struct Service {
 
 impl Service {
     pub(crate) async fn single(trial: &Trial<'_>) -> Result<Self> {
-        let address = free_addresses(1)?[0];
+        let address = trial.address();
         Self::behind(trial, address, address).await
     }
 
@@ -45,7 +45,7 @@ impl Service {
     async fn cluster(trial: &Trial<'_>, nodes: usize) -> Result<Self> {
         let store = format!("--store=file://{}", trial.folder("store")?.display());
         let mut service = Self::empty();
-        for &[listen, peer] in free_addresses(2 * nodes)?.as_chunks().0 {
+        for &[listen, peer] in trial.addresses(2 * nodes).as_chunks().0 {
             let mut flags = vec![store.clone(), format!("--peer-listen={peer}")];
             if !service.processes.is_empty() {
                 flags
