@@ -4,6 +4,7 @@ pub(crate) mod disk;
 pub(crate) mod network;
 mod node;
 mod operator;
+mod store;
 
 use std::cell::{Cell, RefCell};
 use std::fs;
@@ -13,12 +14,12 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use tidemark_client::Config;
-use tidemark_testbed::Garage;
 
 use self::disk::Disk;
-use self::network::{Network, STORE};
+use self::network::Network;
 pub(crate) use self::node::Node;
 pub(crate) use self::operator::compare_digests;
+pub(crate) use self::store::Store;
 use crate::options::StoreKind;
 use crate::service::{RECOVERY_LIMIT, Service, eventually};
 
@@ -39,11 +40,6 @@ pub(crate) struct Blueprint<'a> {
 pub(crate) struct Volume {
     pub path: PathBuf,
     pub disk: Option<Disk>,
-}
-
-pub(crate) enum Store {
-    Folder(Volume),
-    Bucket { garage: Box<Garage>, endpoint: String },
 }
 
 pub(crate) struct Cluster {
@@ -83,14 +79,8 @@ impl Cluster {
             Ok(Volume { path, disk })
         };
         let (mut peer_network, mut store_network) = <(Network, Network)>::default();
-        let store = match plan.store {
-            StoreKind::Folder => Store::Folder(volume("store", STORE_DISK_BYTES)?),
-            StoreKind::S3 => {
-                let garage = Box::new(Garage::start().await);
-                let front = store_network.front(STORE, garage.address()).await?;
-                Store::Bucket { garage, endpoint: format!("http://{front}") }
-            }
-        };
+        let store = volume("store", STORE_DISK_BYTES)?;
+        let store = Store::open(plan.store, store, &mut store_network).await?;
         let mut nodes = Vec::new();
         for index in 0..plan.nodes {
             let volume = volume(&format!("node-{index}"), NODE_DISK_BYTES)?;
@@ -106,15 +96,7 @@ impl Cluster {
         let mut serve = Command::new(&self.binary);
         serve.env_clear().stdin(Stdio::null()).env("RUST_BACKTRACE", "1").arg("serve");
         serve.envs(self.bug.get().map(|bug| ("PLANTED_BUG", bug)));
-        match &self.store {
-            Store::Folder(volume) => {
-                serve.arg(format!("--store=file://{}/objects", volume.path.display()))
-            }
-            Store::Bucket { garage, endpoint } => {
-                serve.envs(garage.env()).env("AWS_ENDPOINT", endpoint);
-                serve.arg(format!("--store={}", garage.store_url()))
-            }
-        };
+        self.store.configure(&mut serve);
         let process = node.start(serve, self.faketime.as_deref());
         self.peer_network.introduce(node.index, process);
     }
@@ -133,16 +115,16 @@ impl Cluster {
     pub(crate) fn supervise(&self) -> Result<()> {
         for node in self.nodes.iter().filter(|node| !node.is_running()) {
             let log = node.kill()?;
-            let words = log.lines().find(|line| line.contains("panicked")).or(log.lines().last());
-            let words = words.unwrap_or_default();
+            let words = log.lines().last().unwrap_or_default();
             self.crashes.borrow_mut().push(format!("node {} ended by itself: {words}", node.index));
             self.start(node);
         }
         Ok(())
     }
 
-    pub(crate) fn take_crashes(&self) -> Vec<String> {
-        self.crashes.take()
+    pub(crate) fn take_crashes(&self) -> Result<Vec<String>> {
+        self.supervise()?;
+        Ok(self.nodes.iter().flat_map(Node::take_panics).chain(self.crashes.take()).collect())
     }
 
     async fn await_ready(&self, node: &Node) -> Result<()> {

@@ -7,6 +7,7 @@
 mod clock;
 mod network;
 mod node;
+mod store;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -47,7 +48,7 @@ pub(crate) enum Fault {
     Pause,
     /// Some nodes lose what they had not synced
     PowerCut,
-    /// All nodes do, and a store in a folder too
+    /// All nodes do, and the store too
     Blackout,
     /// A node's disk fills up
     FullDisk,
@@ -73,7 +74,7 @@ pub(crate) enum Fault {
     Loss,
     /// A node's wall clock jumps
     Clock,
-    /// The bucket is slow
+    /// The way to the bucket is slow, or the disk of the store's folder stalls
     SlowStore,
     /// Connections to the bucket break, or the store's folder is full
     FailingStore,
@@ -111,7 +112,7 @@ impl Fault {
             Snapshot => node::leave_behind(turn).await,
             Minority | Majority | OneWay | Bridge | Delay | Loss => network::peers(turn).await,
             Clock => clock::jump(turn).await,
-            SlowStore | FailingStore => network::store(turn).await,
+            SlowStore | FailingStore => store::trouble(turn).await,
         }
     }
 }
@@ -132,8 +133,6 @@ struct Stage<'a> {
     service: &'a Service,
     history: &'a History,
     scores: RefCell<BTreeMap<Fault, Score>>,
-    /// Held by a fault that needs the store's disk to itself.
-    store_disk: tokio::sync::Mutex<()>,
 }
 
 struct Lane {
@@ -159,7 +158,7 @@ impl<'a> Nemesis<'a> {
             Lane { faults, deck: Vec::new(), pace, rng: StdRng::from_rng(rng) }
         };
         let scores = RefCell::new(faults.iter().map(|&fault| (fault, Score::default())).collect());
-        let stage = Stage { cluster, service, history, scores, store_disk: Default::default() };
+        let stage = Stage { cluster, service, history, scores };
         Self { stage, lanes: by_lane.into_values().map(lane).collect() }
     }
 

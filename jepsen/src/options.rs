@@ -54,7 +54,7 @@ pub struct Options {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum StoreKind {
-    /// A shared folder, which a blackout strikes too
+    /// A shared folder
     Folder,
     /// Garage, behind a proxy
     S3,

@@ -43,7 +43,7 @@ impl<'a> Plan<'a> {
             |kind: &Kind| options.workload.iter().any(|it| it.eq_ignore_ascii_case(kind.name));
         let workloads =
             workload::ALL.iter().filter(|it| options.workload.is_empty() || is_named(it));
-        let is_even = seed.is_multiple_of(2) && !options.fault.contains(&Fault::SlowStore);
+        let is_even = seed.is_multiple_of(2);
         let mut plan = Self {
             options,
             seed,
@@ -83,15 +83,16 @@ impl<'a> Plan<'a> {
 
     fn needs_disks(&self, fault: Fault) -> bool {
         matches!(fault, Fault::PowerCut | Fault::Blackout | Fault::FullDisk)
-            || (fault == Fault::FailingStore && self.store == StoreKind::Folder)
+            || (matches!(fault, Fault::SlowStore | Fault::FailingStore)
+                && self.store == StoreKind::Folder)
     }
 
     fn obstacle(&self, fault: Fault) -> Option<&'static str> {
         use Fault::*;
         match fault {
-            Kill | Stop | Pause | PowerCut | Blackout | FullDisk | FailingStore => None,
+            Kill | Stop | Pause | PowerCut | Blackout | FullDisk => None,
+            SlowStore | FailingStore => None,
             Clock => faketime().is_none().then_some("it needs libfaketime (scripts/setup jepsen)"),
-            SlowStore => (self.store != StoreKind::S3).then_some("it needs --store s3"),
             _ => (self.options.nodes < 3).then_some("it needs three nodes"),
         }
     }

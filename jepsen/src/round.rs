@@ -71,7 +71,7 @@ impl<'a> Rounds<'a> {
             report.note("digests", compare_digests(self.service).await);
             self.remember().await?;
         }
-        report.note("crash", Ok(self.cluster.map(Cluster::take_crashes).unwrap_or_default()));
+        report.note("crash", self.cluster.map_or(Ok(Vec::new()), Cluster::take_crashes));
         if report.passed() {
             fs::remove_dir_all(scratch)?;
         }

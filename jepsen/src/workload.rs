@@ -139,9 +139,9 @@ fn blame<C: Debug, R>(op: &Op<C, R>, what: impl std::fmt::Display) -> String {
 }
 
 /// A complaint for each refusal that no state of the service could justify.
-fn odd_refusals<C: Debug, R>(ops: &[Op<C, R>], expected: &[Code]) -> Vec<String> {
+fn odd_refusals<C: Debug, R>(ops: &[Op<C, R>], may_be: impl Fn(&C, Code) -> bool) -> Vec<String> {
     let complaint = |op: &Op<C, R>| match op.outcome {
-        Outcome::Refused(code) if !expected.contains(&code) => {
+        Outcome::Refused(code) if !may_be(&op.call, code) => {
             Some(blame(op, format!("refused with {code}")))
         }
         _ => None,

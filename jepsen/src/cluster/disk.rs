@@ -1,19 +1,22 @@
-//! A small ext4 file system of the harness's own, which can be filled up or lose its power.
+//! A small ext4 file system of the harness's own, which can fill up, stall or lose its power.
 //!
 //! `kill -9` leaves the page cache, so it cannot show a missing fsync. `EXT4_IOC_SHUTDOWN` can, but
 //! it stops whichever file system holds the descriptor, and the host's may be ext4 too. So it is
-//! issued only through [`Proven`].
+//! issued only through [`Proven`], and so is a freeze.
 
 use std::cell::RefCell;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{FallocateFlags, major, minor};
+use tokio::task::spawn_blocking;
 
 /// `_IOR('X', 125, __u32)`
 const EXT4_IOC_SHUTDOWN: u32 = 0x8004_587d;
@@ -70,11 +73,32 @@ impl Disk {
         Ok(())
     }
 
+    fn prove(&self) -> Result<Proven> {
+        let device = self.device.borrow().clone().context("the disk is not mounted")?;
+        Proven::new(File::open(&self.root)?, &device, &self.image)
+    }
+
+    /// Makes a folder below which every write is synced before it returns.
+    pub(crate) fn write_through(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.root.join(name);
+        fs::create_dir(&folder)?;
+        run(Command::new("chattr").arg("+S").arg(&folder)).map(|_| folder)
+    }
+
+    /// Holds up every write for `length`, and tells how long one of its own waited.
+    pub(crate) async fn stall(&self, length: Duration) -> Result<Duration> {
+        let (proven, probe) = (self.prove()?, self.root.join("probe"));
+        let write = move || {
+            let start = Instant::now();
+            fs::write(probe, "").map(|()| start.elapsed())
+        };
+        Ok(spawn_blocking(move || proven.while_frozen(length, write)).await???)
+    }
+
     /// Throws away all that was not synced. Whoever uses the disk must be paused or dead, and must
     /// be dead by the time of [`Self::restore_power`].
     pub(crate) fn cut_power(&self) -> Result<()> {
-        let device = self.device.borrow().clone().context("the disk is not mounted")?;
-        let proven = Proven::new(File::open(&self.root)?, &device, &self.image)?;
+        let proven = self.prove()?;
         fs::write(self.canary(), "never synced")?;
         proven.shut_down()
     }
@@ -123,16 +147,30 @@ impl Proven {
     fn new(file: File, device: &Path, image: &Path) -> Result<Self> {
         let (on, node) = (file.metadata()?.dev(), fs::metadata(device)?);
         let is_on_device = node.file_type().is_block_device() && node.rdev() == on;
-        ensure!(is_on_device, "refusing to cut the power: that is not on {}", device.display());
+        ensure!(is_on_device, "refusing to strike: that is not on {}", device.display());
         let backing = format!("/sys/dev/block/{}:{}/loop/backing_file", major(on), minor(on));
-        let backing = fs::read_to_string(backing).context("refusing to cut the power")?;
+        let backing = fs::read_to_string(backing).context("refusing to strike")?;
         ensure!(
             backing.strip_suffix('\n').map(Path::new) == Some(image),
-            "refusing to cut the power: {} is not backed by {}",
+            "refusing to strike: {} is not backed by {}",
             device.display(),
             image.display()
         );
         Ok(Self(file))
+    }
+
+    /// A process of its own does the thawing, so that the harness can die at any moment: whoever waits
+    /// for a frozen file system cannot even be killed.
+    fn while_frozen<T>(self, length: Duration, work: impl FnOnce() -> T) -> Result<T> {
+        let script =
+            "trap '' PIPE; fsfreeze -f /dev/stdin && { echo; sleep $0; fsfreeze -u /dev/stdin; }";
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script, &length.as_secs_f64().to_string()]).process_group(0);
+        let mut shell = shell.stdin(self.0).stdout(Stdio::piped()).spawn()?;
+        let frozen = shell.stdout.take().expect("it is piped").read_exact(&mut [0]);
+        let done = frozen.map(|()| work());
+        ensure!(shell.wait()?.success(), "cannot freeze and thaw the disk");
+        Ok(done?)
     }
 
     fn shut_down(self) -> Result<()> {

@@ -14,16 +14,19 @@ use tidemark_testbed::{Port, Process};
 use super::Volume;
 use super::network::Network;
 
+const LOG_FILTER: &str = "tidemark=info,tidemark_raft::transport::listen=debug";
+
 pub(crate) struct Node {
     pub index: usize,
     /// Dropped before the volume that it runs on.
     process: RefCell<Option<Process>>,
     pub volume: Volume,
     client: Port,
-    peer: Port,
+    pub peer: Port,
     advertised: SocketAddr,
     ticket: RefCell<Option<String>>,
     log: PathBuf,
+    panics: RefCell<Vec<String>>,
     clock: PathBuf,
 }
 
@@ -38,8 +41,9 @@ impl Node {
         let advertised = network.front(index, peer.address()).await?;
         let (log, clock) =
             (out.join(format!("node-{index}.log")), volume.path.with_extension("clock"));
-        let (process, ticket) = Default::default();
-        let node = Self { index, process, volume, client, peer, advertised, ticket, log, clock };
+        let (process, ticket, panics) = Default::default();
+        let node =
+            Self { index, process, volume, client, peer, advertised, ticket, log, panics, clock };
         node.shift_clock(0)?;
         Ok(node)
     }
@@ -62,7 +66,8 @@ impl Node {
         if let Some(library) = faketime {
             serve.env("LD_PRELOAD", library).env("FAKETIME_TIMESTAMP_FILE", &self.clock);
             serve.env("FAKETIME_CACHE_DURATION", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-            serve.env("NO_FAKE_STAT", "1");
+            // The clock fault reads the node's time from what the listener logs.
+            serve.env("NO_FAKE_STAT", "1").env("TIDEMARK_LOG", LOG_FILTER);
         }
         self.process.borrow_mut().insert(Process::spawn_bound(&mut serve)).id()
     }
@@ -85,14 +90,26 @@ impl Node {
         }
         process.kill();
         let written = process.log();
+        self.note_panics(&written);
         let mut log = File::options().create(true).append(true).open(&self.log)?;
         writeln!(log, "{written}-- ended by {}", jiff::Timestamp::now())?;
         Ok(written)
     }
 
-    /// How often the running process has logged these words.
-    pub(crate) fn count_in_log(&self, words: &str) -> usize {
-        self.process.borrow().as_ref().map_or(0, |process| process.log().matches(words).count())
+    /// What the current process has written.
+    pub(crate) fn log(&self) -> String {
+        self.process.borrow().as_ref().map(Process::log).unwrap_or_default()
+    }
+
+    /// The panics that it has logged. In a test build one may end a task and leave the process.
+    pub(super) fn take_panics(&self) -> Vec<String> {
+        self.note_panics(&self.log());
+        self.panics.take()
+    }
+
+    fn note_panics(&self, log: &str) {
+        let lines = log.lines().filter(|line| line.contains("panicked at"));
+        self.panics.borrow_mut().extend(lines.map(|line| format!("node {}: {line}", self.index)));
     }
 
     /// Its next start makes a new node, which joins by the ticket.

@@ -1,16 +1,22 @@
 //! A jump of one process's wall clock. The host's is never touched.
 
+use std::time::Duration;
+
 use anyhow::Result;
+use jiff::Timestamp;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
+use serde_json::Value;
+use tokio::net::TcpStream;
+use tokio::time::sleep;
 
 use super::Turn;
-use crate::cluster::{Node, probe};
+use crate::cluster::Node;
 
 const JUMPS_SECONDS: [i64; 5] = [4, 60, 3600, 3 * 86_400, 400 * 86_400];
 
-/// A `Date` header is in whole seconds, and up to one old.
-const TOLERANCE_SECONDS: i64 = 2;
+/// For the time between the node's reading and the harness's.
+const TOLERANCE_SECONDS: i64 = 1;
 
 pub(super) async fn jump(turn: &mut Turn<'_>) -> Result<bool> {
     let size = *JUMPS_SECONDS.choose(&mut turn.rng).expect("not empty");
@@ -23,10 +29,14 @@ pub(super) async fn jump(turn: &mut Turn<'_>) -> Result<bool> {
     Ok(fired)
 }
 
-/// How far ahead the node says that it is. Its `Date` never goes back, so a jump that stays short of
-/// an earlier one goes uncounted.
+/// How far ahead the node's clock is, by the stamp on what it logs of a caller who hangs up. A `Date`
+/// header would not do, since hyper never lets that go back.
 async fn offset(node: &Node) -> Option<i64> {
-    let reply = probe(node, "healthz").await.ok()?;
-    let date = jiff::fmt::rfc2822::parse(reply.headers().get("date")?.to_str().ok()?).ok()?;
-    Some(date.timestamp().as_second() - jiff::Timestamp::now().as_second())
+    let before = node.log().len();
+    drop(TcpStream::connect(node.peer.address()).await.ok()?);
+    sleep(Duration::from_millis(100)).await;
+    let log = node.log();
+    let line: Value = log.get(before..)?.lines().last()?.parse().ok()?;
+    let stamp: Timestamp = line["timestamp"].as_str()?.parse().ok()?;
+    Some(stamp.duration_since(Timestamp::now()).as_secs_f64().round() as i64)
 }

@@ -1,15 +1,13 @@
-//! Partitions, delay and loss between the nodes, and trouble with the store.
+//! Partitions, delay and loss between the nodes.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rand::RngExt;
-use tokio::time::sleep;
 
 use super::{Fault, Turn};
-use crate::cluster::Store;
-use crate::cluster::network::{ANYONE, Link, Network, STORE, Weather};
+use crate::cluster::network::{Link, Network, Weather};
 
 pub(super) async fn peers(turn: &mut Turn<'_>) -> Result<bool> {
     let nodes = turn.shuffled();
@@ -51,27 +49,7 @@ pub(super) async fn peers(turn: &mut Turn<'_>) -> Result<bool> {
     Ok(blow(turn, &turn.cluster.peer_network, weather).await)
 }
 
-pub(super) async fn store(turn: &mut Turn<'_>) -> Result<bool> {
-    if let Store::Folder(volume) = &turn.cluster.store {
-        let _exclusive = turn.stage.store_disk.lock().await;
-        turn.announce("its disk is full".to_owned());
-        let (_filler, left) = volume.disk.as_ref().context("the store has no disk")?.fill(0)?;
-        sleep(turn.length).await;
-        return Ok(left < 1 << 20);
-    }
-    let links = between(&[&[ANYONE], &[STORE]]);
-    let mut weather = Weather { links, ..Weather::default() };
-    if turn.fault == Fault::SlowStore {
-        weather.delay = Duration::from_millis(turn.rng.random_range(100..1500));
-        turn.announce(format!("{:?} each way", weather.delay));
-    } else {
-        weather.reset = turn.rng.random_range(0.3f64..1.3).min(1.0);
-        turn.announce(format!("{:.0}% of pieces reset", weather.reset * 100.0));
-    }
-    Ok(blow(turn, &turn.cluster.store_network, weather).await)
-}
-
-async fn blow(turn: &Turn<'_>, network: &Network, weather: Weather) -> bool {
+pub(super) async fn blow(turn: &Turn<'_>, network: &Network, weather: Weather) -> bool {
     let before = network.struck();
     network.set(weather);
     let fired = turn.hold(async || network.struck() > before).await;
@@ -80,7 +58,7 @@ async fn blow(turn: &Turn<'_>, network: &Network, weather: Weather) -> bool {
 }
 
 /// Every link from one side to another.
-fn between(sides: &[&[usize]]) -> BTreeSet<Link> {
+pub(super) fn between(sides: &[&[usize]]) -> BTreeSet<Link> {
     let members =
         || (0..).zip(sides).flat_map(|(side, nodes)| nodes.iter().map(move |&n| (side, n)));
     let pairs = members().flat_map(|from| members().map(move |to| (from, to)));

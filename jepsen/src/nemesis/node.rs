@@ -13,7 +13,7 @@ use tidemark_protocol::{Code, limits};
 use tokio::time::sleep;
 
 use super::{Fault, Turn, within_overtime};
-use crate::cluster::{Node, Store};
+use crate::cluster::Node;
 use crate::service::{RECOVERY_LIMIT, eventually};
 use crate::workload::{delete, put_link};
 
@@ -60,23 +60,30 @@ pub(super) async fn pause(turn: &mut Turn<'_>) -> Result<bool> {
 
 /// The victims are paused first, so that they all stop at one instant and none sees its disk go.
 pub(super) async fn cut_power(turn: &mut Turn<'_>) -> Result<bool> {
-    let (cluster, _exclusive) = (turn.cluster, turn.stage.store_disk.lock().await);
-    let nodes = if turn.fault == Fault::Blackout {
-        turn.announce("all nodes".to_owned());
+    let (cluster, is_blackout) = (turn.cluster, turn.fault == Fault::Blackout);
+    // Even if the store is spared: a node that waits for its stalled disk would be slow to die.
+    let mut garage = cluster.store.seize().await;
+    let mut garage = garage.as_mut().filter(|_| is_blackout);
+    let nodes = if is_blackout {
+        turn.announce("all nodes and the store".to_owned());
         cluster.nodes.iter().collect()
     } else {
         some(turn)
     };
     let mut disks: Vec<_> = nodes.iter().flat_map(|node| &node.volume.disk).collect();
-    if let (Fault::Blackout, Store::Folder(volume)) = (turn.fault, &cluster.store) {
-        disks.extend(&volume.disk);
-    }
+    disks.extend(cluster.store.volume.disk.as_ref().filter(|_| is_blackout));
     signal(&nodes, Signal::STOP);
+    garage.iter_mut().for_each(|garage| garage.pause());
     disks.iter().try_for_each(|disk| disk.cut_power())?;
     nodes.iter().try_for_each(|node| node.kill().map(drop))?;
+    garage.iter_mut().for_each(|garage| garage.kill());
     sleep(turn.length / 2).await;
     let lost = disks.iter().map(|disk| disk.restore_power()).collect::<Result<Vec<_>>>()?;
-    restart(turn, &nodes).map(|()| lost.contains(&true))
+    restart(turn, &nodes)?;
+    if let Some(garage) = garage {
+        garage.restart().await;
+    }
+    Ok(!lost.is_empty() && !lost.contains(&false))
 }
 
 /// With no room at all the database may fail, and a node stops then by design.
@@ -150,7 +157,9 @@ pub(super) async fn leave_behind(turn: &mut Turn<'_>) -> Result<bool> {
     let (cluster, service) = (turn.cluster, turn.stage.service);
     let node = turn.victims(1, "node")[0];
     node.kill()?;
-    let sent = || cluster.nodes.iter().map(|it| it.count_in_log("sent a snapshot")).sum::<usize>();
+    let sent = || {
+        cluster.nodes.iter().map(Node::log).collect::<String>().matches("sent a snapshot").count()
+    };
     let before = sent();
 
     let disk = rustix::fs::statvfs(&node.volume.path)?;

@@ -71,7 +71,9 @@ impl Workload for Content {
 
     async fn check(&self, actor: &mut Actor<'_>) -> Result<Vec<String>> {
         // A node whose clock is wrong may honestly take a signed URL for an old one.
-        let mut complaints = odd_refusals(&self.log.borrow(), &[Code::UrlExpired]);
+        let is_stale =
+            |call: &Call, code| matches!((call, code), (Call::Session(_), Code::UrlExpired));
+        let mut complaints = odd_refusals(&self.log.borrow(), is_stale);
         let feed = actor.service.feed(self.namespace).await?;
         for change in &feed {
             match self.is_whole(&actor.service.patient, change).await {
@@ -88,6 +90,11 @@ impl Workload for Content {
             match (op.call, op.outcome.ok()) {
                 (Call::Put(file) | Call::Session(file), Some(_)) if !is_visible(file) => {
                     complaints.push(blame(op, "acknowledged, but lost"));
+                }
+                (Call::Put(file) | Call::Session(file), None)
+                    if !op.outcome.may_have_acted() && is_visible(file) =>
+                {
+                    complaints.push(blame(op, "said not to be done, but visible"));
                 }
                 (Call::Download, Some(wrong)) if !wrong.is_empty() => {
                     complaints.push(blame(op, format!("{wrong:?} had the wrong bytes")));

@@ -118,7 +118,7 @@ fn check(ops: &[Op<Call, Reply>], feed: &[Event]) -> Vec<String> {
     for events in commits(feed) {
         batches.entry(events[0].label).or_default().push(events);
     }
-    let mut complaints = odd_refusals(ops, &[]);
+    let mut complaints = odd_refusals(ops, |_, _| false);
     for op in ops {
         let verdict = match op.call {
             Call::Append { label, count } => {

@@ -171,7 +171,8 @@ fn check(ops: &[Op<Call, Value>]) -> Vec<String> {
         };
         Some(blame(ops[0], format!("from here on, register {register} {verdict}")))
     };
-    registers.iter().filter_map(complaint).chain(odd_refusals(ops, &[Code::Conflict])).collect()
+    let lost_a_race = |call: &Call, code| matches!((call, code), (Call::Cas(..), Code::Conflict));
+    registers.iter().filter_map(complaint).chain(odd_refusals(ops, lost_a_race)).collect()
 }
 
 /// A write of unknown outcome never returns, so it may take effect at any later time, or after all
@@ -239,6 +240,10 @@ mod tests {
         let conflict = op(2..3, Call::Cas(0, None, 2), Outcome::Refused(Code::Conflict));
         assert!(check(&[unseen, conflict.clone()]).is_empty());
         assert_eq!(check(&[conflict]).len(), 1);
+        assert_eq!(
+            check(&[op(0..1, Call::Write(0, 1), Outcome::Refused(Code::Conflict))]).len(),
+            1
+        );
         let swap = |value| op(0..9, Call::Cas(0, None, value), Outcome::Ok(Some(value)));
         assert_eq!(check(&[swap(1), swap(2)]).len(), 1);
     }

@@ -85,12 +85,14 @@ fn check(ops: &[Op<Call, Committed>], feed: &[Event]) -> Vec<String> {
             "the key got different answers"
         } else if answers.first().is_some_and(|answer| seqs != [answer.cursor.seq.0]) {
             "the key did not act where it was acknowledged"
+        } else if !seqs.is_empty() && !sends.iter().any(|op| op.outcome.may_have_acted()) {
+            "the key acted, though each attempt was said not to be done"
         } else {
             return None;
         };
         Some(blame(sends[0], format!("{what}; it is at seqs {seqs:?}")))
     };
-    sends.into_iter().filter_map(complaint).chain(odd_refusals(ops, &[])).collect()
+    sends.into_iter().filter_map(complaint).chain(odd_refusals(ops, |_, _| false)).collect()
 }
 
 #[cfg(test)]

@@ -75,10 +75,11 @@ impl Workload for Tree {
 impl Tree {
     fn edit(&self, rng: &mut StdRng) -> Edit {
         let names: &[&str] = if rng.random() { &FOLDERS } else { &LEAVES };
-        match rng.random_range(0..10) {
+        match rng.random_range(0..12) {
             0..2 => Edit::Mkdir(path(rng, &FOLDERS)),
             2..6 => Edit::Put(path(rng, &LEAVES), self.labels.next().to_string()),
             6..8 => Edit::Move(path(rng, names), path(rng, names)),
+            8..10 => Edit::Restore(path(rng, names)),
             _ => Edit::Delete(path(rng, names)),
         }
     }
@@ -118,6 +119,9 @@ fn op(edit: Edit) -> wire::Op {
             wire::Op::Move(wire::Move { path: Some(from), to, ..wire::Move::default() })
         }
         Edit::Delete(path) => delete(path),
+        Edit::Restore(path) => {
+            wire::Op::Restore(wire::Restore { path: Some(path), ..wire::Restore::default() })
+        }
     }
 }
 

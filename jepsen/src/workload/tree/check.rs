@@ -113,7 +113,7 @@ fn shows(tree: &Model, call: &Call, reply: &Reply) -> bool {
     match call {
         Call::Commit { edits, .. } => tree.commit(edits).is_ok_and(|(_, it)| it.is_empty()),
         Call::List(folder) => tree.list(folder).is_ok_and(|listed| listed == reply.entries),
-        Call::Snapshot => tree.0 == reply.entries,
+        Call::Snapshot => tree.visible() == reply.entries,
     }
 }
 
