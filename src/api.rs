@@ -8,10 +8,13 @@ mod extract;
 mod feed;
 mod front;
 mod health;
+mod history;
 mod openapi;
 mod reply;
 mod sessions;
 mod tree;
+mod upkeep;
+mod usage;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -51,6 +54,9 @@ pub(crate) fn router(
         accounts::routes(),
         cluster::routes(),
         tree::routes(),
+        history::routes(),
+        usage::routes(),
+        upkeep::routes(),
         content::routes(),
         sessions::routes(),
         feed::routes(),
@@ -110,7 +116,7 @@ async fn observe(State(app): State<App>, mut request: Request, next: Next) -> Re
     if let Some(code) = code {
         metrics.problems.with_label_values(&[code]).inc();
     }
-    match problem.filter(|_| status >= 500) {
+    match problem.filter(|problem| status >= 500 && problem.code != Code::QuotaExceeded) {
         Some(problem) => tracing::warn!(
             method,
             route,

@@ -7,6 +7,7 @@ mod claims;
 mod cluster;
 mod connection;
 mod cp;
+mod devices;
 mod failure;
 mod get;
 mod history;
@@ -17,12 +18,17 @@ mod output;
 mod put;
 mod remote;
 mod report;
+mod rewind;
 #[cfg(feature = "server")]
 mod serve;
 mod status;
 mod store;
 mod sync;
+mod trash;
 mod tree;
+mod upkeep;
+mod usage;
+mod when;
 
 use std::process::{ExitCode, Termination};
 
@@ -74,7 +80,15 @@ enum Command {
     /// List a file's versions
     History(history::Args),
     /// Bring back something deleted, or an earlier version
-    Restore(tree::Restore),
+    Restore(trash::Restore),
+    /// List what has been deleted and can be restored
+    Trash(trash::Trash),
+    /// Make a folder, or everything, what it was at an earlier time
+    Rewind(rewind::Args),
+    /// Show how much is stored, and the quota
+    Usage(usage::Usage),
+    /// List the devices that sync a namespace, and how far behind each is
+    Devices(devices::Args),
     /// Make and list namespaces
     #[command(subcommand)]
     Namespace(namespace::Command),
@@ -104,6 +118,10 @@ pub(crate) fn main() -> ExitCode {
         Command::Rm(args) => as_client(args.run(out)),
         Command::History(args) => as_client(args.run(out)),
         Command::Restore(args) => as_client(args.run(out)),
+        Command::Trash(args) => as_client(args.run(out)),
+        Command::Rewind(args) => as_client(args.run(out)),
+        Command::Usage(args) => as_client(args.run(out)),
+        Command::Devices(args) => as_client(args.run(out)),
         Command::Namespace(command) => as_client(command.run(out)),
         Command::Admin(command) => as_client(command.run(out)),
         Command::Cluster(command) => as_client(command.run(out)),

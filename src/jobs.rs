@@ -1,3 +1,7 @@
-//! Work that no request waits for.
+//! Work that a node does by itself, or at an admin's word.
 
+pub(crate) mod collect;
 pub(crate) mod maintenance;
+pub(crate) mod scrub;
+mod sweep;
+pub(crate) mod verify;

@@ -4,6 +4,7 @@ use prometheus::core::Collector;
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
 };
+use tidemark_protocol::wire::GcReport;
 
 pub(crate) struct Metrics {
     pub(crate) registry: Registry,
@@ -17,6 +18,20 @@ pub(crate) struct Metrics {
     pub(crate) sent_bytes: IntCounter,
     pub(crate) damaged_chunks: IntCounter,
     pub(crate) long_polls: IntGauge,
+    pub(crate) deduplication_hits: IntCounter,
+    pub(crate) scrubbed_bytes: IntCounter,
+    pub(crate) collection: Collection,
+}
+
+/// Counted on the node that led each pass.
+pub(crate) struct Collection {
+    candidates: IntCounter,
+    deletions: IntCounter,
+    deleted_bytes: IntCounter,
+    rewritten_bytes: IntCounter,
+    failures: IntCounter,
+    orphan_bytes: IntGauge,
+    finished_at: IntGauge,
 }
 
 impl Metrics {
@@ -59,8 +74,47 @@ impl Metrics {
                 "Chunks that failed their check when read",
             )?,
             long_polls: register(&registry, IntGauge::with_opts(long_polls)?)?,
+            deduplication_hits: counter(
+                "deduplication_hits_total",
+                "Chunks that an upload found to be held already",
+            )?,
+            scrubbed_bytes: counter("scrubbed_bytes_total", "Content read back by the scrub")?,
+            collection: Collection::new(&registry)?,
             registry,
         })
+    }
+}
+
+impl Collection {
+    fn new(registry: &Registry) -> prometheus::Result<Self> {
+        let counter = |name, help| register(registry, IntCounter::with_opts(options(name, help))?);
+        let gauge = |name, help| register(registry, IntGauge::with_opts(options(name, help))?);
+        Ok(Self {
+            candidates: counter("gc_candidates_total", "Chunks marked as unused")?,
+            deletions: counter("gc_deletions_total", "Chunks deleted after their grace period")?,
+            deleted_bytes: counter("gc_deleted_bytes_total", "Bytes of objects deleted")?,
+            rewritten_bytes: counter("gc_rewritten_bytes_total", "Bytes copied to new packs")?,
+            failures: counter("gc_failures_total", "Namespaces that a pass left unfinished")?,
+            orphan_bytes: gauge(
+                "gc_orphan_bytes",
+                "Bytes that the last sweep found in objects which nothing points to",
+            )?,
+            finished_at: gauge("gc_last_success_seconds", "When a pass last ended with no error")?,
+        })
+    }
+
+    pub(crate) fn record(&self, report: &GcReport) {
+        self.candidates.inc_by(report.counts.chunks_marked);
+        self.deletions.inc_by(report.counts.chunks_deleted);
+        self.deleted_bytes.inc_by(report.counts.bytes_deleted);
+        self.rewritten_bytes.inc_by(report.counts.bytes_rewritten);
+        self.failures.inc_by(report.errors.len() as u64);
+        if report.counts.namespaces_collected > 0 {
+            self.orphan_bytes.set(report.counts.orphan_bytes as i64);
+        }
+        if report.errors.is_empty() {
+            self.finished_at.set(report.finished_at.unix_ms() / 1000);
+        }
     }
 }
 

@@ -73,7 +73,8 @@ async fn serve(
     let mut membership = AbortOnDropHandle::new(tokio::spawn(cluster.run(&service)));
 
     let router = api::router(service.clone(), front, config.cors_origins.clone());
-    tokio::spawn(jobs::maintenance::run_hourly(service));
+    tokio::spawn(jobs::scrub::run(service.clone()));
+    tokio::spawn(jobs::maintenance::run(service));
     let serving = tokio::spawn(listener::serve(
         listener,
         tls.as_ref().map(Tls::acceptor),

@@ -6,10 +6,14 @@
 mod access;
 mod accounts;
 mod damage;
+mod devices;
 mod download;
 mod feed;
+mod history;
+mod hold;
 mod intake;
 pub(crate) mod query;
+mod quota;
 mod sessions;
 mod snapshot;
 mod store_move;
@@ -19,16 +23,18 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tidemark_protocol::{Code, NamespaceId, Problem, Time, wire};
+use tidemark_raft::{GroupId, View};
 use tidemark_storage::content::{Key, Packer, Store, StoreError};
 use tidemark_storage::namespace::request::{Asker, Prepared};
-use tidemark_storage::namespace::{Action, Author, Done};
+use tidemark_storage::namespace::{Action, Author, Done, Retention};
 use tidemark_storage::{Refusal, shard};
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, MutexGuard, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::access::Access;
 pub(crate) use self::accounts::Admin;
 pub(crate) use self::download::Download;
+pub(crate) use self::history::Plan;
 use self::query::Query;
 pub(crate) use self::sessions::bad_page;
 pub(crate) use self::upload::{Body, Checksum, PutFile};
@@ -39,12 +45,17 @@ use crate::node::{Cluster, Whereabouts};
 
 pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
 
-/// How long things last.
+/// The operator's choices of how long things last, and how large they grow.
 #[derive(Clone, Copy)]
 pub(crate) struct Policy {
-    pub(crate) retention: Duration,
-    pub(crate) gc_grace: Duration,
-    pub(crate) upload_expiry: Duration,
+    pub(crate) retention: Retention,
+    pub(crate) gc_interval: Duration,
+    pub(crate) scrub_interval: Duration,
+    pub(crate) scrub_bytes_per_second: u64,
+    /// For new accounts.
+    pub(crate) quota: Option<u64>,
+    /// In one namespace.
+    pub(crate) uncommitted_bytes: u64,
     pub(crate) signed_url_ttl: Duration,
 }
 
@@ -64,18 +75,31 @@ pub(crate) struct Service {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) stopping: CancellationToken,
     pub(crate) foundation: Foundation,
-    packer: Packer,
+    pub(crate) packer: Packer,
     /// A permit for each byte between the network and the store.
     intake_bytes: Arc<Semaphore>,
-    /// A namespace always takes the same one, so that callers who ask together share a snapshot.
-    snapshot_turns: [Mutex<()>; 8],
+    /// So that callers who ask together share a snapshot.
+    snapshot_turns: Turns,
+    /// By owner.
+    quota_turns: Turns,
+    pub(crate) collection_turns: Turns,
     store_move: Mutex<Option<store_move::Running>>,
+}
+
+/// Locks by id, in bounded memory. Some ids share one.
+#[derive(Default)]
+pub(crate) struct Turns([Mutex<()>; 32]);
+
+impl Turns {
+    pub(crate) async fn take(&self, id: u64) -> MutexGuard<'_, ()> {
+        self.0[id as usize % self.0.len()].lock().await
+    }
 }
 
 /// One namespace, for nobody in particular: what background jobs work through.
 #[derive(Clone)]
 pub(crate) struct Scope {
-    service: Arc<Service>,
+    pub(crate) service: Arc<Service>,
     space: Arc<Space>,
 }
 
@@ -92,7 +116,9 @@ impl Service {
             directory: Directory::new(groups.clone(), foundation.master.clone()),
             packer: Packer::new(foundation.store.clone()),
             intake_bytes: Arc::new(Semaphore::new(intake::NODE_BYTES)),
-            snapshot_turns: Default::default(),
+            snapshot_turns: Turns::default(),
+            quota_turns: Turns::default(),
+            collection_turns: Turns::default(),
             store_move: Mutex::default(),
             cluster,
             groups,
@@ -118,12 +144,22 @@ impl Service {
 }
 
 impl Scope {
-    fn id(&self) -> NamespaceId {
+    pub(crate) fn id(&self) -> NamespaceId {
         self.space.record.id
     }
 
-    fn store(&self) -> &Store {
+    pub(crate) fn shard(&self) -> GroupId {
+        self.space.record.shard
+    }
+
+    pub(crate) fn store(&self) -> &Store {
         &self.service.foundation.store
+    }
+
+    /// Linearizable. For work that an errand has brought to a node with a replica.
+    pub(crate) async fn view(&self) -> Result<View> {
+        let lost = || Problem::new(Code::Unavailable, "this node's replica has fallen behind");
+        self.service.groups.view(self.shard()).await?.ok_or_else(lost)
     }
 
     pub(crate) async fn ask<Q: Query>(&self, query: Q) -> Result<Q::Answer> {
@@ -168,14 +204,23 @@ impl Access {
         prepare: impl FnOnce(Asker) -> Result<Prepared, Refusal> + Send + 'static,
     ) -> Result<Done> {
         const LIGHT: usize = 256;
-        let author = Author { account: self.caller.account.id, device: self.caller.device.clone() };
-        let asker = Asker { author, namespace: self.writing()?.id() };
+        self.writing()?;
+        let asker = self.asker();
         let (staging, action) =
             blocking_if(weight > LIGHT, || prepare(asker).map(Prepared::into_actions)).await?;
         for pages in staging {
             self.scope.prepare(pages).await?;
         }
-        self.propose(action).await
+        match self.scope.space.quota {
+            None => self.propose(action).await,
+            Some(_) => Box::pin(self.scope.within_quota(|| self.propose(action.clone()))).await,
+        }
+    }
+
+    fn asker(&self) -> Asker {
+        let author = Author { account: self.caller.account.id, device: self.caller.device.clone() };
+        let quota = self.scope.space.quota.map(|quota| quota.round);
+        Asker { author, namespace: self.scope.id(), quota }
     }
 
     fn committed(&self, done: Done) -> Result<wire::Committed> {
@@ -223,7 +268,7 @@ fn in_background<T: Send + 'static>(
     joined(tokio_util::task::AbortOnDropHandle::new(tokio::spawn(work)))
 }
 
-fn now() -> Time {
+pub(crate) fn now() -> Time {
     SystemTime::now().into()
 }
 
@@ -236,6 +281,6 @@ pub(crate) fn store_problem(error: StoreError) -> Problem {
     )
 }
 
-fn unexpected(answer: &impl std::fmt::Debug) -> Problem {
+pub(crate) fn unexpected(answer: &impl std::fmt::Debug) -> Problem {
     Problem::new(Code::Internal, format!("the log gave the wrong kind of answer: {answer:?}"))
 }

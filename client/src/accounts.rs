@@ -1,19 +1,14 @@
 //! The routes for accounts, tokens, namespaces and upkeep. Lists come whole, across their pages.
 
-use std::time::Duration;
-
 use serde::de::DeserializeOwned;
 use tidemark_protocol::wire::{
-    Account, Accounts, Credential, GcReport, Me, MoveStore, Namespace, Namespaces, NewAccount,
-    NewNamespace, NewToken, StoreMove, Token, Tokens,
+    Account, Accounts, Credential, Me, MoveStore, Namespace, Namespaces, NewAccount, NewNamespace,
+    NewToken, StoreMove, Token, Tokens,
 };
 use tidemark_protocol::{NamespaceId, TokenId};
 
 use crate::request::{Request, escape};
 use crate::{Client, Result, idempotency_key};
-
-/// The server is silent for the whole of a pass.
-const GC_WAIT: Duration = Duration::from_secs(3600);
 
 impl Client {
     pub async fn me(&self) -> Result<Me> {
@@ -57,17 +52,12 @@ impl Client {
         self.call_for_effect(request.unrepeatable()).await
     }
 
-    /// Runs one pass of collection, and returns when it is done.
-    pub async fn gc(&self) -> Result<GcReport> {
-        self.call(Request::post("/v1/admin/gc").waiting(GC_WAIT)).await
-    }
-
     /// Starts a move of the server's content, or says how far it is. Call it until it is done.
     pub async fn move_store(&self, request: &MoveStore) -> Result<StoreMove> {
         self.call(Request::post("/v1/admin/store/move").json(request)).await
     }
 
-    async fn all_pages<P: DeserializeOwned, T>(
+    pub(crate) async fn all_pages<P: DeserializeOwned, T>(
         &self,
         route: &str,
         open: impl Fn(P) -> (Vec<T>, Option<String>),

@@ -64,7 +64,7 @@ impl Error {
             Self::Transport { .. } => true,
             Self::Problem { problem, .. } => match problem.code {
                 Code::IncompleteBody | Code::RequestTimeout => true,
-                Code::ChunkDamaged => false,
+                Code::ChunkDamaged | Code::QuotaExceeded => false,
                 _ => problem.status >= 500 || problem.status == 429,
             },
             _ => false,

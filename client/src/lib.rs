@@ -17,6 +17,7 @@ mod config;
 mod content;
 mod download;
 mod error;
+mod history;
 mod progress;
 mod request;
 mod retry;
@@ -26,6 +27,7 @@ mod task;
 mod throttle;
 mod tls;
 mod tree;
+mod upkeep;
 mod upload;
 
 pub use chunks::{Chunks, verified_prefix};

@@ -47,6 +47,10 @@ impl Request {
         Self::new(Method::POST, Target::Route(route.into()))
     }
 
+    pub(crate) fn put(route: impl Into<String>) -> Self {
+        Self::new(Method::PUT, Target::Route(route.into()))
+    }
+
     pub(crate) fn delete(route: impl Into<String>) -> Self {
         Self::new(Method::DELETE, Target::Route(route.into()))
     }

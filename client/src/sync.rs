@@ -21,7 +21,7 @@ mod download;
 mod engine;
 mod error;
 mod feed;
-
+mod heal;
 mod hints;
 mod job;
 mod names;

@@ -120,7 +120,7 @@ scoped_id!(
 
 impl EntryId {
     /// The folder at the top of a namespace. No event creates, moves or deletes it.
-    pub fn root(namespace: NamespaceId) -> Self {
+    pub const fn root(namespace: NamespaceId) -> Self {
         Self { namespace, seq: Seq(0), era: Era(0) }
     }
 

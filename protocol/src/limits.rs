@@ -58,3 +58,12 @@ pub const WAIT_CURSORS: usize = 1000;
 
 /// A longer `wait` is lowered to this.
 pub const WAIT_SECONDS: u64 = 300;
+
+/// In one rewind, or one copy.
+pub const PLANNED_CHANGES: usize = 2_000_000;
+
+/// Upload sessions of one namespace that are open and not committed.
+pub const OPEN_SESSIONS: u32 = 100_000;
+
+/// Devices that report their cursors in one namespace.
+pub const DEVICES: u32 = 10_000;

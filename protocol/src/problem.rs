@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use crate::{Hash, NameError, VersionId};
@@ -63,17 +64,20 @@ codes! {
     CursorExpired = "cursor_expired", 410, "The events after the cursor have been trimmed";
     CursorDiverged = "cursor_diverged", 410, "The server's history does not contain the cursor";
     SnapshotExpired = "snapshot_expired", 410, "The snapshot is no longer kept";
+    HistoryExpired = "history_expired", 410, "History is not kept that far back";
     PreconditionFailed = "precondition_failed", 412, "A precondition does not hold";
     TooLarge = "too_large", 413, "The request is over a limit";
     RangeNotSatisfiable = "range_not_satisfiable", 416, "The range is outside the file";
     IdempotencyKeyReused = "idempotency_key_reused", 422, "The key was used for another request";
     MoveFailed = "move_failed", 424, "The store could not be moved";
+    CollectionFailed = "collection_failed", 424, "Collection left some namespaces unfinished";
     ChunkDamaged = "chunk_damaged", 500, "Stored content failed its check";
     Internal = "internal", 500, "The server failed";
     StoreUnavailable = "store_unavailable", 503, "The object store failed; nothing was done";
     Unavailable = "unavailable", 503, "The service is unavailable; nothing was done";
     Overloaded = "overloaded", 503, "The service is overloaded; nothing was done";
     OutcomeUnknown = "outcome_unknown", 503, "The request may or may not take effect";
+    QuotaExceeded = "quota_exceeded", 507, "The quota has no room for that";
 }
 
 impl fmt::Display for Code {
@@ -131,6 +135,16 @@ impl Problem {
             current_version_id: None,
             snapshot_url: None,
         }
+    }
+
+    /// Clients say this too, to spare an upload that the server would refuse.
+    pub fn over_quota(what: &str, growth_bytes: u64, room_bytes: u64) -> Self {
+        let (growth, room) = (ByteSize(growth_bytes), ByteSize(room_bytes));
+        let detail = format!(
+            "{what} needs {growth} more, and the quota has {room} left; delete something, or ask an \
+            admin for more"
+        );
+        Self::new(Code::QuotaExceeded, detail)
     }
 }
 

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::ops::{Add, Sub};
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
@@ -27,6 +28,11 @@ impl Time {
         self.0.as_nanosecond()
     }
 
+    /// Rounded down.
+    pub fn unix_ms(self) -> i64 {
+        self.unix_nanos().div_euclid(1_000_000) as i64
+    }
+
     pub fn timestamp(self) -> Timestamp {
         self.0
     }
@@ -50,6 +56,22 @@ impl Time {
             Ok(timestamp) => timestamp.into(),
             Err(_) => Self::from_unix_nanos(i128::from(seconds) * 1_000_000_000),
         }
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self::from_unix_nanos(self.unix_nanos() + span.as_nanos() as i128)
+    }
+}
+
+impl Sub<Duration> for Time {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        Self::from_unix_nanos(self.unix_nanos() - span.as_nanos() as i128)
     }
 }
 

@@ -14,16 +14,24 @@ macro_rules! json {
 mod account;
 mod cluster;
 mod commit;
+mod device;
 mod entry;
 mod feed;
+mod history;
 mod op;
 mod store;
 mod transfer;
+mod upkeep;
+mod usage;
 
 pub use account::*;
 pub use cluster::*;
 pub use commit::*;
+pub use device::*;
 pub use entry::*;
 pub use feed::*;
+pub use history::*;
 pub use store::*;
 pub use transfer::*;
+pub use upkeep::*;
+pub use usage::*;

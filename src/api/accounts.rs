@@ -7,7 +7,6 @@ use utoipa_axum::routes;
 
 use super::extract::{Authenticated, Json, Paged, Params, Query, Within};
 use super::{App, Result, Routes};
-use crate::jobs::maintenance;
 use crate::service::Admin;
 
 pub(super) fn routes() -> Routes {
@@ -18,7 +17,6 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(list_users, add_user))
         .routes(routes!(list_tokens, add_token))
         .routes(routes!(revoke_token))
-        .routes(routes!(gc))
         .routes(routes!(move_store))
 }
 
@@ -99,12 +97,6 @@ async fn add_token(
 async fn revoke_token(admin: Admin, params: Params) -> Result<StatusCode> {
     admin.revoke_token(params.id(0)?).await?;
     Ok(StatusCode::NO_CONTENT)
-}
-
-/// Run one pass of expiry now
-#[utoipa::path(post, path = "/v1/admin/gc", tag = "admin", responses((status = OK, body = wire::GcReport)))]
-async fn gc(Admin(service): Admin) -> Result<Json<wire::GcReport>> {
-    Ok(Json(maintenance::pass(&service).await?))
 }
 
 /// Start a move of a lone node's store, or report on it

@@ -1,17 +1,19 @@
-//! Changes by cursor, and snapshots to start from.
+//! Changes by cursor, snapshots to start from, and how far each device has come.
 
 use std::time::Duration;
 
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::response::Response;
 use serde::Deserialize;
 use tidemark_protocol::{Code, Cursor, NamespaceId, Problem, limits, wire};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::extract::{Authenticated, Json, Params, Query, Within, page_limit};
+use super::extract::{Authenticated, Json, Paged, Params, Query, Within, page_limit};
 use super::front::BaseUrl;
 use super::{App, Refused, Result, Routes, reply};
+use crate::service::query;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -19,6 +21,8 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(wait_for_any))
         .routes(routes!(snapshot))
         .routes(routes!(snapshot_page))
+        .routes(routes!(list_devices, report_cursor))
+        .routes(routes!(forget_device))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -53,12 +57,15 @@ async fn changes(
     };
     let access = app.service.access(caller, namespace).await?;
     let changes = access.changes(cursor, page_limit(poll.limit)?, wait(poll.wait)?).await;
-    Ok(Json(changes.map_err(|problem| match problem.code {
+    let snapshot_url = || base.of(namespace, "snapshot");
+    let mut changes = changes.map_err(|problem| match problem.code {
         Code::CursorExpired | Code::CursorDiverged => {
-            Problem { snapshot_url: Some(base.of(namespace, "snapshot").into()), ..problem }
+            Problem { snapshot_url: Some(snapshot_url().into()), ..problem }
         }
         _ => problem,
-    })?))
+    })?;
+    changes.snapshot_url = changes.snapshot_url.map(|_| snapshot_url());
+    Ok(Json(changes))
 }
 
 /// Wait for a change in any of many namespaces
@@ -109,4 +116,33 @@ async fn snapshot(
     responses((status = OK, body = wire::SnapshotPage)))]
 async fn snapshot_page(Within(access, _): Within, params: Params) -> Result<Response> {
     Ok(reply::raw_json(access.snapshot_page(params.id(1)?, params.id(2)?).await?))
+}
+
+/// List the devices that have reported their cursors
+#[utoipa::path(get, path = "/v1/namespaces/{ns}/devices", tag = "feed",
+    params(Paged), responses((status = OK, body = wire::Devices)))]
+async fn list_devices(
+    Within(access, _): Within,
+    Query(paged): Query<Paged>,
+) -> Result<Json<wire::Devices>> {
+    Ok(Json(access.ask(query::Devices { paging: paged.paging()? }).await?))
+}
+
+/// Report how far a device has come
+#[utoipa::path(post, path = "/v1/namespaces/{ns}/devices", tag = "feed",
+    request_body = wire::DeviceReport, responses((status = NO_CONTENT)))]
+async fn report_cursor(
+    Within(access, _): Within,
+    Json(report): Json<wire::DeviceReport>,
+) -> Result<StatusCode> {
+    access.report_cursor(report).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Forget one of the caller's devices, so that no events are kept for it
+#[utoipa::path(delete, path = "/v1/namespaces/{ns}/devices/{deviceId}", tag = "feed",
+    responses((status = NO_CONTENT)))]
+async fn forget_device(Within(access, _): Within, params: Params) -> Result<StatusCode> {
+    access.forget_device(params.text(1).to_owned()).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

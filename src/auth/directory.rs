@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use tidemark_protocol::{Code, Hash, NamespaceId, Problem, TokenId};
 use tidemark_storage::content::{Key, Purpose};
-use tidemark_storage::control::{Account, Bounds, Namespace};
+use tidemark_storage::control::{Account, Bounds, Namespace, Quota};
 
 use super::Secret;
 use crate::node::groups::Groups;
@@ -28,6 +28,8 @@ pub(crate) struct Caller {
 pub(crate) struct Space {
     pub(crate) record: Namespace,
     pub(crate) key: Key,
+    /// Its owner's.
+    pub(crate) quota: Option<Quota>,
 }
 
 pub(crate) struct Directory {
@@ -72,11 +74,13 @@ impl Directory {
         let load = || async move {
             let record = self.groups.read_control(move |control| control.namespace(id)).await?;
             let record = record.ok_or_else(|| Space::not_found(id))?;
+            let owner = record.owner;
+            let quota = self.groups.read_control(move |control| control.quota(owner)).await?;
             let key = self.master.unwrap(Purpose::NamespaceKey(id), &record.key);
             let key = key.map_err(|error| {
                 Problem::new(Code::Internal, format!("cannot unwrap the key of {id}: {error}"))
             })?;
-            Ok(Space { record, key })
+            Ok(Space { record, key, quota })
         };
         self.spaces.get(self.groups.control_revision(), id, load).await
     }

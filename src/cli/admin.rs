@@ -20,7 +20,9 @@ pub(super) enum Command {
     #[command(subcommand)]
     Token(TokenCommand),
     /// Run one pass of collection now, and wait for it
-    Gc,
+    Gc(super::upkeep::Gc),
+    /// Read back every retained version, and name the files that damage touches
+    Verify,
     /// Change where content is kept
     #[command(subcommand)]
     Store(super::store::Command),
@@ -37,6 +39,8 @@ pub(super) enum UserCommand {
     },
     /// List the accounts
     List,
+    /// Show or set how much an account may store
+    Quota(super::usage::Quota),
 }
 
 #[derive(clap::Subcommand)]
@@ -63,7 +67,8 @@ impl Command {
             Self::User(command) => command.run(&client, out).await,
             Self::Token(command) => command.run(&client, out).await,
             Self::Store(command) => command.run(&client, out).await,
-            Self::Gc => gc(&client, out).await,
+            Self::Gc(args) => args.run(&client, out).await,
+            Self::Verify => super::upkeep::verify(&client, out).await,
         }
     }
 }
@@ -75,6 +80,7 @@ impl UserCommand {
                 let role = if admin { Role::Admin } else { Role::User };
                 show_once(&client.create_account(&NewAccount { name, role }).await?, out)
             }
+            Self::Quota(args) => args.run(client, out).await,
             Self::List => {
                 let accounts = client.accounts().await?;
                 let row = |it: &Account| {
@@ -116,17 +122,4 @@ fn show_once(credential: &Credential, out: Output) -> Result<()> {
         note("Give this token to `tidemark login`. It is shown only once.");
     }
     out.result(credential, [&credential.token])
-}
-
-async fn gc(client: &Client, out: Output) -> Result<()> {
-    let report = client.gc().await?;
-    let mut lines = vec![
-        format!("Events trimmed: {}", report.events_trimmed),
-        format!("Upload sessions expired: {}", report.upload_sessions_expired),
-        format!("Snapshots dropped: {}", report.snapshots_dropped),
-    ];
-    if report.postponed {
-        lines.push("The server's clock jumped, so expiry waits out the grace period.".to_owned());
-    }
-    out.result(&report, lines)
 }

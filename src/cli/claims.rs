@@ -1,10 +1,11 @@
-//! The paths that a `put` or `cp` is going to write, checked against what is there and each other.
+//! The paths that a `put` is going to write, checked against what is there, each other and the quota.
 
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
+use tidemark_client::Error;
 use tidemark_protocol::wire::{Entry, Kind};
-use tidemark_protocol::{NameError, Path, VersionId};
+use tidemark_protocol::{NameError, Path, Problem, VersionId};
 
 use super::remote::{Destination, Remote};
 
@@ -17,20 +18,23 @@ pub(super) struct Claims<'a> {
     places: HashMap<String, Place>,
     /// All the destination's children are among the places.
     is_listed: bool,
+    /// What is left of the quota, if there is one.
+    available: Option<u64>,
 }
 
 enum Place {
     Folder,
-    /// On the server, at this version.
-    File(VersionId),
+    /// On the server, at this version and size.
+    File(VersionId, u64),
     /// Will be written by this command, under this spelling.
     Claimed(Path),
 }
 
 impl<'a> Claims<'a> {
     pub(super) async fn new(remote: &'a Remote, to: &Destination, sources: usize) -> Result<Self> {
+        let available = remote.client.usage(remote.namespace).await?.available;
         let mut claims =
-            Self { remote, places: HashMap::new(), is_listed: sources >= MANY_SOURCES };
+            Self { remote, places: HashMap::new(), is_listed: sources >= MANY_SOURCES, available };
         if let Some(folder) = to.entry.as_ref().filter(|_| claims.is_listed) {
             for child in remote.client.children(folder.file_id).await? {
                 claims.saw(&to.place(child.name.clone())?, child);
@@ -55,18 +59,26 @@ impl<'a> Claims<'a> {
     }
 
     fn saw(&mut self, path: &Path, entry: Entry) {
-        let place = entry.version.map_or(Place::Folder, |it| Place::File(it.file_version_id));
+        let place =
+            entry.version.map_or(Place::Folder, |it| Place::File(it.file_version_id, entry.size));
         self.places.entry(self.key(path)).or_insert(place);
     }
 
     /// Gives the version that the write is based on.
-    pub(super) fn claim(&mut self, path: &Path, kind: Kind) -> Result<Option<VersionId>> {
+    pub(super) fn claim(
+        &mut self,
+        path: &Path,
+        kind: Kind,
+        size: u64,
+    ) -> Result<Option<VersionId>> {
         let key = self.key(path);
-        let base = match (self.places.get(&key), kind) {
+        let replaced = match (self.places.get(&key), kind) {
             (None, _) | (Some(Place::Folder), Kind::Folder) => None,
-            (Some(Place::File(version)), Kind::File | Kind::Symlink) => Some(*version),
+            (Some(Place::File(version, size)), Kind::File | Kind::Symlink) => {
+                Some((*version, *size))
+            }
             (Some(Place::Folder), _) => bail!("{path} is a folder; remove it or use another name"),
-            (Some(Place::File(_)), _) => bail!("{path} is a file; remove it or use another name"),
+            (Some(Place::File(..)), _) => bail!("{path} is a file; remove it or use another name"),
             (Some(Place::Claimed(other)), _) if other == path => {
                 bail!("another source also goes to {path}; give each a name of its own")
             }
@@ -75,9 +87,21 @@ impl<'a> Claims<'a> {
                 a namespace made with --case-sensitive"
             ),
         };
+        let (base, freed) = replaced.unzip();
+        self.take_room(size, freed.unwrap_or(0))?;
         let place = if kind == Kind::Folder { Place::Folder } else { Place::Claimed(path.clone()) };
         self.places.insert(key, place);
         Ok(base)
+    }
+
+    /// The commit would refuse the file too, but only after all of it had been sent.
+    fn take_room(&mut self, size: u64, freed: u64) -> Result<(), Error> {
+        let Some(available) = &mut self.available else { return Ok(()) };
+        *available = available
+            .saturating_add(freed)
+            .checked_sub(size)
+            .ok_or_else(|| Problem::over_quota("it", size - freed, *available))?;
+        Ok(())
     }
 
     fn key(&self, path: &Path) -> String {
@@ -85,6 +109,6 @@ impl<'a> Claims<'a> {
     }
 }
 
-pub(super) fn join(folder: &Path, below: &Path) -> Result<Path, NameError> {
+fn join(folder: &Path, below: &Path) -> Result<Path, NameError> {
     below.names().try_fold(folder.clone(), |path, name| path.join(&name))
 }

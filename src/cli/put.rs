@@ -125,12 +125,12 @@ impl Plan<'_> {
     }
 
     fn push(&mut self, source: Source, path: Path) -> Result<()> {
-        let base_version_id = self.claims.claim(&path, kind(&source))?;
         let size = match &source {
             Source::File(file) => Some(fs::metadata(file)?.len()),
             Source::Reader(_) => None,
             Source::Symlink(_) | Source::Folder => Some(0),
         };
+        let base_version_id = self.claims.claim(&path, kind(&source), size.unwrap_or(0))?;
         self.bytes = self.bytes.zip(size).map(|(total, size)| total + size);
         if !path.is_empty() {
             self.uploads.push(Upload { base_version_id, ..Upload::new(source, path) });

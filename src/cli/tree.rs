@@ -1,7 +1,6 @@
-//! `tidemark mkdir`, `mv`, `rm` and `restore`. Each is one commit, so it does all or nothing.
+//! `tidemark mkdir`, `mv` and `rm`. Each is one commit, so it does all or nothing.
 
 use anyhow::{Result, ensure};
-use tidemark_protocol::VersionId;
 use tidemark_protocol::wire::{self, Entry, Kind, Op};
 
 use super::output::Output;
@@ -95,41 +94,6 @@ impl Rm {
             ..Default::default()
         };
         commit(&remote, entries.iter().map(delete).map(Op::Delete).collect(), "Deleted", out).await
-    }
-}
-
-#[derive(clap::Args)]
-pub(super) struct Restore {
-    /// Where it is, or where it was when it was deleted
-    remote: RemotePath,
-    /// Make this earlier version the current one; `tidemark history` lists them
-    #[arg(long, value_name = "VERSION_ID")]
-    version: Option<VersionId>,
-    /// Bring it back under this path, for when the old one is taken
-    #[arg(long, value_name = "REMOTE")]
-    to: Option<RemotePath>,
-    #[command(flatten)]
-    namespace: NamespaceArg,
-}
-
-impl Restore {
-    pub(super) async fn run(self, out: Output) -> Result<()> {
-        let remote = self.namespace.open().await?;
-        let path = &self.remote.path;
-        if self.version.is_none() && self.to.is_none() {
-            ensure!(
-                remote.find(path).await?.is_none(),
-                "{path} is there; pass --version for an earlier version of it, or --to for what \
-                was deleted under that name"
-            );
-        }
-        let restore = wire::Restore {
-            path: Some(path.to_string()),
-            version_id: self.version,
-            to: self.to.map(|to| to.path.to_string()),
-            ..Default::default()
-        };
-        commit(&remote, vec![Op::Restore(restore)], "Restored", out).await
     }
 }
 

@@ -1,111 +1,181 @@
-//! Expiry: old events, abandoned upload sessions and old snapshots. Each is removed by a logged
-//! command and judged by its shard's own clock, so replicas agree and a pass can stop anywhere.
+//! Passes of expiry and collection: when they run, over which namespaces, and their audit record.
+//!
+//! All that a pass decides is in the log, and it is judged by each shard's own clock. So a pass can
+//! stop anywhere, and a new leader simply begins another.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidemark_protocol::wire::GcReport;
-use tidemark_protocol::{NamespaceId, Seq};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use tidemark_protocol::wire::{GcCounts, GcReport, GcReports};
+use tidemark_protocol::{Code, Problem};
 use tidemark_raft::GroupId;
-use tidemark_storage::control::Topology;
-use tidemark_storage::namespace::Action;
+use tidemark_storage::control::{Namespace, Topology};
 use tidemark_storage::{Clock, Paging, control, shard};
 use tokio::time::{Instant, sleep};
 
-use crate::service::{Result, Service, query};
-
-/// After it was last handed out.
-const SNAPSHOT_AGE: Duration = Duration::from_secs(24 * 60 * 60);
-
-/// In one command, so that commits never wait long behind a trim.
-const TRIMMED_EVENTS: u64 = 5000;
+use super::collect::Mode;
+use crate::node::groups::errand::Errand;
+use crate::service::{Result, Service, now};
 
 const LISTED_NAMESPACES: usize = 1000;
+const PARALLEL_NAMESPACES: usize = 4;
+
+/// For each namespace, so that a pass outlasts a change of leader.
+const ATTEMPTS: u32 = 3;
+
+/// After this many namespaces have failed, the cause is likely to be shared.
+const ERRORS: usize = 10;
 
 /// How soon a new leader notices that it is one.
-const LOOK_EVERY: Duration = Duration::from_secs(2);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// Looks after the groups that this node leads, so that each is looked after by one node.
-pub(crate) async fn run_hourly(service: Arc<Service>) {
-    let (groups, mut passed) = (&service.groups, BTreeMap::<GroupId, Instant>::new());
-    let passes = async {
+pub(crate) async fn run(service: Arc<Service>) {
+    let groups = &service.groups;
+    // A long pass must not hold the ticks up, or the next would look like a jump of the clock.
+    let ticks = each_period(&service, Clock::TICK, |due| tick(&service, due));
+    let passes = each_period(&service, service.policy.gc_interval, |due| {
+        pass_over(&service, due, Mode::Scheduled)
+    });
+    let both = async {
         // Waits for the elections that follow a start.
         groups.check().await.ok();
-        loop {
-            let mut due = [groups.shards(), vec![Topology::CONTROL]].concat();
-            due.retain(|id| passed.get(id).is_none_or(|last| last.elapsed() >= Clock::TICK));
-            due.retain(|id| groups.leads(*id));
-            if !due.is_empty() {
-                passed.extend(due.iter().map(|id| (*id, Instant::now())));
-                match pass_over(&service, &due).await {
-                    Ok(report) => tracing::debug!(groups = ?due, ?report, "maintenance is done"),
-                    Err(problem) => tracing::warn!(%problem, "maintenance stopped early"),
-                }
-            }
-            sleep(LOOK_EVERY).await;
-        }
+        tokio::join!(ticks, passes)
     };
-    service.stopping.run_until_cancelled(passes).await;
+    service.stopping.run_until_cancelled(both).await;
 }
 
-/// Over every group, wherever its leader is.
-pub(crate) async fn pass(service: &Arc<Service>) -> Result<GcReport> {
-    let shards = service.groups.read_control(|control| control.loads()).await?.into_keys();
-    pass_over(service, &Vec::from_iter(shards.chain([Topology::CONTROL]))).await
+async fn each_period<T, F: Future<Output = Result<T>>>(
+    service: &Service,
+    period: Duration,
+    work: impl Fn(Vec<GroupId>) -> F,
+) {
+    let (groups, mut done) = (&service.groups, BTreeMap::<GroupId, Instant>::new());
+    loop {
+        let mut due = [groups.shards(), vec![Topology::CONTROL]].concat();
+        due.retain(|id| done.get(id).is_none_or(|last| last.elapsed() >= period));
+        due.retain(|id| groups.leads(*id));
+        if !due.is_empty() {
+            done.extend(due.iter().map(|id| (*id, Instant::now())));
+            if let Err(problem) = work(due).await {
+                tracing::warn!(%problem, "maintenance stopped early");
+            }
+        }
+        sleep(LOOK_EVERY).await;
+    }
 }
 
-async fn pass_over(service: &Arc<Service>, due: &[GroupId]) -> Result<GcReport> {
-    let groups = &service.groups;
-    for &group in due {
+async fn tick(service: &Service, due: Vec<GroupId>) -> Result<()> {
+    for group in due {
         match group {
-            Topology::CONTROL => _ = groups.propose_control(control::Command::Tick).await?,
-            shard => _ = groups.propose(shard, shard::Command::Tick).await?,
+            Topology::CONTROL => _ = service.groups.propose_control(control::Command::Tick).await?,
+            shard => _ = service.groups.propose(shard, shard::Command::Tick).await?,
         }
     }
-    let mut report = GcReport::default();
-    let mut next = Some(Vec::new());
-    while let Some(from) = next {
-        let paging = Paging { from, limit: LISTED_NAMESPACES };
-        let page = groups.read_control(move |control| control.namespaces(&paging)).await?;
-        for namespace in page.records.iter().filter(|namespace| due.contains(&namespace.shard)) {
-            expire(service, namespace.id, &mut report).await?;
-        }
-        next = page.next;
+    Ok(())
+}
+
+/// Over every group, wherever its leader is. Any error is in the audit record too.
+pub(crate) async fn pass(service: &Arc<Service>, mode: Mode) -> Result<GcReport> {
+    let shards = service.groups.read_control(|control| control.loads()).await?.into_keys();
+    let report = pass_over(service, shards.chain([Topology::CONTROL]).collect(), mode).await?;
+    match report.errors.first() {
+        Some(error) => Err(Problem::new(Code::CollectionFailed, error.as_str())),
+        None => Ok(report),
     }
+}
+
+async fn pass_over(service: &Arc<Service>, due: Vec<GroupId>, mode: Mode) -> Result<GcReport> {
+    let started_at = now();
+    tick(service, due.clone()).await?;
+    let (mut counts, mut postponed, mut errors) = (GcCounts::default(), false, Vec::new());
+    let outcomes = namespaces(service, Vec::new())
+        .try_filter(|namespace| std::future::ready(due.contains(&namespace.shard)))
+        .map(async |namespace| collect(service, &namespace?, mode).await)
+        .buffer_unordered(PARALLEL_NAMESPACES);
+    let mut outcomes = outcomes.boxed();
+    while errors.len() < ERRORS
+        && let Some(outcome) = outcomes.next().await
+    {
+        match outcome {
+            Ok(Some(more)) => counts += more,
+            Ok(None) => postponed = true,
+            Err(problem) => errors.push(problem.detail.into()),
+        }
+    }
+    let report = GcReport {
+        started_at,
+        finished_at: now(),
+        node: service.groups.host.node_id().to_string(),
+        scheduled: mode == Mode::Scheduled,
+        dry_run: mode == Mode::DryRun,
+        counts,
+        postponed,
+        errors,
+    };
+    tracing::debug!(groups = ?due, ?report, "maintenance is done");
+    record(service, &report).await?;
     Ok(report)
 }
 
-async fn expire(
+/// None if it is postponed.
+async fn collect(
     service: &Arc<Service>,
-    namespace: NamespaceId,
-    report: &mut GcReport,
-) -> Result<()> {
-    let (scope, policy) = (service.scope(namespace).await?, service.policy);
+    namespace: &Namespace,
+    mode: Mode,
+) -> Result<Option<GcCounts>> {
+    let mut attempts = 1..ATTEMPTS;
     loop {
-        let outlived = query::Outlived {
-            events: policy.retention,
-            sessions: policy.upload_expiry,
-            snapshots: SNAPSHOT_AGE,
-            grace: policy.gc_grace,
-        };
-        let Some(expired) = scope.ask(outlived).await? else {
-            report.postponed = true;
-            return Ok(());
-        };
-        let (mut first, end) = (expired.events.start.0, expired.events.end.0);
-        report.events_trimmed += end - first;
-        while first < end {
-            first = end.min(first + TRIMMED_EVENTS);
-            scope.propose(Action::Trim(Seq(first - 1))).await?;
+        match Errand::Collect(namespace.id, mode).anywhere(service, namespace.shard).await {
+            Err(problem) if problem.status == 503 && attempts.next().is_some() => {
+                sleep(LOOK_EVERY).await;
+            }
+            Err(problem) => {
+                let detail = format!("{} is unfinished: {}", namespace.id, problem.detail);
+                return Err(Problem::new(problem.code, detail));
+            }
+            done => return done,
         }
-        if expired.any_snapshot {
-            report.snapshots_dropped += scope.drop_snapshots(SNAPSHOT_AGE).await? as u64;
-        }
-        if expired.sessions.is_empty() {
-            return Ok(());
-        }
-        report.upload_sessions_expired += expired.sessions.len() as u64;
-        scope.propose(Action::EndSessions(expired.sessions)).await?;
     }
+}
+
+/// Leaves out the dry runs, and the scheduled passes that found nothing to do.
+async fn record(service: &Service, report: &GcReport) -> Result<()> {
+    if report.dry_run {
+        return Ok(());
+    }
+    service.metrics.collection.record(report);
+    for error in &report.errors {
+        tracing::warn!(error, "collection failed");
+    }
+    let done = GcCounts { namespaces_collected: 0, chunks_waiting: 0, ..report.counts };
+    if report.scheduled && report.errors.is_empty() && done == GcCounts::default() {
+        return Ok(());
+    }
+    let json = serde_json::to_string(report).expect("wire types serialise");
+    service.groups.propose_control(control::Command::RecordPass(json)).await.map(drop)
+}
+
+pub(crate) async fn audit(service: &Service, paging: Paging) -> Result<GcReports> {
+    let page = service.groups.read_control(move |control| control.passes(&paging)).await?;
+    let passes = page.records.iter().map(|json| serde_json::from_str(json));
+    let passes = passes.collect::<Result<_, _>>();
+    let passes = passes.map_err(|error| Problem::new(Code::Internal, error.to_string()))?;
+    Ok(GcReports { passes, next_page: page.token() })
+}
+
+/// Of every account, in the order of their ids' bytes, from `from` on.
+pub(super) fn namespaces(
+    service: &Service,
+    from: Vec<u8>,
+) -> impl Stream<Item = Result<Namespace>> + Send + use<> {
+    let pages = stream::try_unfold((service.groups.clone(), Some(from)), async |(groups, from)| {
+        let Some(from) = from else { return Ok(None) };
+        let paging = Paging { from, limit: LISTED_NAMESPACES };
+        let page = groups.read_control(move |control| control.namespaces(&paging)).await?;
+        Ok::<_, Problem>(Some((stream::iter(page.records).map(Ok), (groups, page.next))))
+    });
+    pages.try_flatten()
 }

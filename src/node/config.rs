@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::http::HeaderValue;
+use bytesize::ByteSize;
 use etcetera::BaseStrategy;
+use tidemark_storage::namespace::{Retention, Trimming};
 use tracing_subscriber::EnvFilter;
 use url::Url;
 
@@ -92,16 +94,8 @@ impl Config {
                 zone: from.get("zone", zone)?,
                 join: from.get("join", str::parse)?,
             },
-            log_entries: from
-                .get("log_entries", |text| text.parse().context("expected a count above zero"))?,
-            policy: Policy {
-                retention: from.get("retention", duration)?.unwrap_or(30 * DAY),
-                gc_grace: from.get("gc_grace", duration)?.unwrap_or(DAY),
-                upload_expiry: from.get("upload_expiry", duration)?.unwrap_or(7 * DAY),
-                signed_url_ttl: from
-                    .get("signed_url_ttl", duration)?
-                    .unwrap_or(Duration::from_secs(15 * 60)),
-            },
+            log_entries: from.get("log_entries", count)?,
+            policy: policy(&mut from)?,
             log: from.get("log", log_filter)?.unwrap_or_else(|| "tidemark=info".into()),
             log_format: from
                 .get("log_format", choice(&[("text", LogFormat::Text), ("json", LogFormat::Json)]))?
@@ -116,7 +110,27 @@ impl Config {
     }
 }
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+fn policy(from: &mut Sources) -> Result<Policy> {
+    const MINUTE: Duration = Duration::from_secs(60);
+    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+    let history = from.get("retention", duration)?.unwrap_or(30 * DAY);
+    let trimmings = [("retention", Trimming::Retention), ("passed", Trimming::Passed)];
+    Ok(Policy {
+        retention: Retention {
+            history,
+            grace: from.get("gc_grace", duration)?.unwrap_or(DAY),
+            uploads: from.get("upload_expiry", duration)?.unwrap_or(history.min(7 * DAY)),
+            events: from.get("event_limit", count)?.map_or(1_000_000, NonZeroU64::get),
+            trimming: from.get("trim_events", choice(&trimmings))?.unwrap_or(Trimming::Retention),
+        },
+        gc_interval: from.get("gc_interval", duration)?.unwrap_or(60 * MINUTE),
+        scrub_interval: from.get("scrub_interval", duration)?.unwrap_or(30 * DAY),
+        scrub_bytes_per_second: from.get("scrub_rate", size)?.unwrap_or(8 << 20),
+        quota: from.get("quota", size)?,
+        uncommitted_bytes: from.get("uncommitted_limit", size)?.unwrap_or(2 << 40),
+        signed_url_ttl: from.get("signed_url_ttl", duration)?.unwrap_or(15 * MINUTE),
+    })
+}
 
 struct Sources {
     flags: BTreeMap<&'static str, String>,
@@ -247,6 +261,15 @@ fn origins(text: &str) -> Result<Vec<HeaderValue>> {
 fn duration(text: &str) -> Result<Duration> {
     humantime::parse_duration(text)
         .with_context(|| format!("expected a duration such as 30d, 24h or 90s, not {text:?}"))
+}
+
+fn count(text: &str) -> Result<NonZeroU64> {
+    text.parse().with_context(|| format!("expected a count above zero, not {text:?}"))
+}
+
+fn size(text: &str) -> Result<u64> {
+    let bytes = text.parse::<ByteSize>().ok().map(|size| size.0).filter(|bytes| *bytes > 0);
+    bytes.with_context(|| format!("expected a size above zero, such as 10GiB, not {text:?}"))
 }
 
 fn log_filter(text: &str) -> Result<String> {

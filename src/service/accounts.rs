@@ -45,6 +45,10 @@ impl Service {
         let home = self.create_namespace(id, HOME, Case::default()).await?;
         let account = Account { id, name: name.into(), role, home: home.id, created_at: now() };
         let (token, credential) = issue(id, name, &secret);
+        if let (Role::User, quota @ Some(_)) = (role, self.policy.quota) {
+            // First, so that the account never exists without it.
+            self.groups.propose_control(Command::SetQuota(id, quota)).await?;
+        }
         self.groups.propose_control(Command::AddAccount { account, home, token }).await?;
         Ok(credential)
     }
@@ -166,7 +170,7 @@ impl Admin {
         self.0.groups.propose_control(Command::RevokeToken(id)).await.map(drop)
     }
 
-    async fn account_named(&self, name: String) -> Result<AccountId> {
+    pub(super) async fn account_named(&self, name: String) -> Result<AccountId> {
         let absent = Problem::new(Code::NotFound, format!("there is no account named {name:?}"));
         let account =
             self.0.groups.read_control(move |control| control.account_named(name.trim())).await?;

@@ -107,9 +107,7 @@ impl Scope {
     }
 
     async fn fetch(&self, placements: &[Placement]) -> Result<Vec<Bytes>> {
-        let contents: Option<Vec<_>> = self.examine(placements).await?.into_iter().collect();
-        let detail = "some of this content is damaged in the store; uploading it again mends it";
-        let contents = contents.ok_or_else(|| Problem::new(Code::ChunkDamaged, detail))?;
+        let contents = self.examine(placements).await?.into_iter().collect::<Result<Vec<_>>>()?;
         self.service
             .metrics
             .sent_bytes

@@ -15,7 +15,7 @@ use crate::auth::Caller;
 const PARALLEL_CHECKS: usize = 64;
 
 impl Access {
-    /// If there are no changes, waits up to `wait` for some.
+    /// If there are no changes, waits up to `wait` for some, or for new damage.
     pub(crate) async fn changes(
         &self,
         cursor: Option<Cursor>,
@@ -24,7 +24,11 @@ impl Access {
     ) -> Result<wire::Changes> {
         let (service, deadline) = (&self.scope.service, Instant::now() + wait);
         let mut page = self.ask(query::Changes { cursor, limit }).await?;
-        while page.changes.is_empty() && Instant::now() < deadline {
+        let damage_seen_at = page.damage_seen_at;
+        while page.changes.is_empty()
+            && page.damage_seen_at <= damage_seen_at
+            && Instant::now() < deadline
+        {
             let woken = service.park(deadline, self.wait_past(page.next_cursor)).await;
             let access = self.confirm().await?;
             let Some(moved) = woken else { break };

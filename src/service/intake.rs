@@ -15,9 +15,10 @@ use parking_lot::Mutex;
 use tidemark_protocol::{Chunk, Code, Hash, Problem};
 use tidemark_storage::content::Batch;
 use tidemark_storage::namespace::request::check_chunk_count;
-use tidemark_storage::namespace::{Action, Placement};
+use tidemark_storage::namespace::{Action, HoldId, Placement};
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::hold::Hold;
 use super::{Result, Scope, blocking_if, in_background, store_problem};
 
 /// In groups under way on this node. Further uploads wait, and TCP holds their senders back.
@@ -47,6 +48,9 @@ pub(super) struct Intake {
     group_bytes: usize,
     under_way: FuturesOrdered<BoxFuture<'static, Result<Vec<Chunk>>>>,
     chunks: Vec<Chunk>,
+    /// From the second group on, if a commit is to follow.
+    hold: Option<Hold>,
+    commits: bool,
 }
 
 /// All the chunks of an upload, in order. Each is durable, and those of the last group are yet to be
@@ -54,6 +58,8 @@ pub(super) struct Intake {
 pub(super) struct Taken {
     pub(super) chunks: Vec<Chunk>,
     pub(super) unregistered: Vec<Placement>,
+    /// Keep it until the commit is done.
+    pub(super) hold: Option<Hold>,
 }
 
 impl Intake {
@@ -65,15 +71,24 @@ impl Intake {
             group_bytes: 0,
             under_way: FuturesOrdered::new(),
             chunks: Vec::new(),
+            hold: None,
+            commits: false,
         }
+    }
+
+    /// For content that the same request goes on to commit.
+    pub(super) fn for_commit(scope: Scope) -> Self {
+        Self { commits: true, ..Self::new(scope) }
     }
 
     pub(super) async fn push(&mut self, bytes: Bytes, claimed: Option<Hash>) -> Result<()> {
         if self.group_bytes >= GROUP_BYTES || self.group.len() >= GROUP_CHUNKS {
             self.collect(PARALLEL_GROUPS - 1).await?;
             let (scope, storing) = (self.scope.clone(), self.close_group().await);
+            let hold =
+                self.commits.then(|| self.hold.get_or_insert_with(|| Hold::new(scope.clone())).id);
             self.under_way.push_back(
-                in_background(async move { storing.await?.register(&scope).await }).boxed(),
+                in_background(async move { storing.await?.register(&scope, hold).await }).boxed(),
             );
         }
         self.group_bytes += bytes.len();
@@ -85,7 +100,7 @@ impl Intake {
         let last = self.close_group().await.await?;
         self.collect(0).await?;
         self.chunks.extend(last.chunks);
-        Ok(Taken { chunks: self.chunks, unregistered: last.unregistered })
+        Ok(Taken { chunks: self.chunks, unregistered: last.unregistered, hold: self.hold })
     }
 
     /// Waits until no more than `left` groups are under way.
@@ -109,9 +124,13 @@ impl Intake {
 }
 
 impl Taken {
-    pub(super) async fn register(self, scope: &Scope) -> Result<Vec<Chunk>> {
-        if !self.unregistered.is_empty() {
-            scope.prepare(Action::Register(self.unregistered)).await?;
+    pub(super) async fn register(self, scope: &Scope, hold: Option<HoldId>) -> Result<Vec<Chunk>> {
+        let placements = self.unregistered;
+        let is_new = |hash: &Hash| placements.iter().any(|placed| placed.chunk.hash == *hash);
+        let hashes = self.chunks.iter().map(|chunk| chunk.hash);
+        let hits: Vec<_> = hashes.filter(|hash| hold.is_some() && !is_new(hash)).collect();
+        if !placements.is_empty() || !hits.is_empty() {
+            scope.prepare(Action::Register { placements, hits, hold }).await?;
         }
         Ok(self.chunks)
     }
@@ -134,22 +153,24 @@ async fn store(
         let mut taken = taken.lock();
         chunks.iter().map(|chunk| chunk.hash).filter(|hash| taken.insert(*hash)).collect()
     };
-    let mut missing: HashSet<Hash> = scope.missing(hashes).await?.into_iter().collect();
+    let absence = scope.missing(hashes).await?;
+    let mut missing: HashSet<Hash> = absence.missing.into_iter().collect();
     let new: Vec<_> =
         verified.into_iter().filter(|(chunk, _)| missing.remove(&chunk.hash)).collect();
     let new_bytes: usize = new.iter().map(|(_, bytes)| bytes.len()).sum();
     service.metrics.deduplicated_bytes.inc_by((received - new_bytes) as u64);
 
+    scope.check_uncommitted(absence.uncommitted_bytes, new_bytes as u64)?;
     // The store may share the database's disk, and must leave it room.
     service.groups.check_space()?;
-    let space = scope.space.clone();
-    let batch = blocking_if(heavy, move || Batch::seal(space.record.id, &space.key, &new)).await;
+    let (space, place) = (scope.space.clone(), (scope.id(), absence.round));
+    let batch = blocking_if(heavy, move || Batch::seal(place, &space.key, &new)).await;
     let unregistered = service.packer.write(batch).await.map_err(store_problem)?;
     service
         .metrics
         .stored_bytes
         .inc_by(unregistered.iter().map(|placed| u64::from(placed.location.length)).sum());
-    Ok(Taken { chunks, unregistered })
+    Ok(Taken { chunks, unregistered, hold: None })
 }
 
 fn verify(Part { bytes, claimed }: Part) -> Result<(Chunk, Bytes)> {

@@ -2,19 +2,20 @@
 //! gives is consistent.
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::{
-    AccountId, Chunk, Cursor, EntryId, Hash, NamespaceId, Seq, SessionId, VersionId, limits, wire,
+    AccountId, Chunk, Cursor, EntryId, Hash, NamespaceId, SessionId, Time, VersionId, limits, wire,
 };
 use tidemark_raft::{Fault, View, kv};
+use tidemark_storage::control::QuotaRound;
 use tidemark_storage::namespace::{
-    Committed, Manifest, Placement, Reader, Segment, Snapshot, Target, Version,
+    Checked, Committed, Ledger, Manifest, Placement, Reader, Room, Round, Scrub, Segment, Share,
+    Snapshot, Target, Version,
 };
-use tidemark_storage::{Error, Paging};
+use tidemark_storage::{Claim, Error, Paging};
 
 use crate::node::groups::errand::report;
 
@@ -97,8 +98,14 @@ queries! {
     Locate { hashes: Vec<Hash> } -> Vec<Placement> =
         |reader| hashes.into_iter().map(|hash| reader.locate(hash)).collect();
 
-    /// Those that the namespace lacks, each once; and, if it is suspect, where it has the others.
-    Missing { hashes: Vec<Hash> } -> (Vec<Hash>, Vec<Placement>) = |reader| missing(reader, hashes);
+    /// None for a chunk that is not held.
+    Places { hashes: Vec<Hash> } -> Vec<Option<Placement>> =
+        |reader| hashes.into_iter().map(|hash| reader.place(hash)).collect();
+
+    /// Some of the chunk index, and the hash at which the rest begins.
+    Index { from: Hash, limit: usize } -> (Vec<Placement>, Option<Hash>) = |reader| index(reader, from, limit);
+
+    Missing { hashes: Vec<Hash> } -> Absence = |reader| missing(reader, hashes);
 
     /// What is missing from the segment `from` on.
     Upload { id: SessionId, account: AccountId, from: usize } -> UploadState =
@@ -107,9 +114,35 @@ queries! {
     /// Oldest first.
     Snapshots {} -> Vec<Snapshot> = |reader| reader.snapshots();
 
-    /// What has outlived its time; or None, if the shard's clock has jumped within `grace`.
-    Outlived { events: Duration, sessions: Duration, snapshots: Duration, grace: Duration } -> Option<Expired> =
-        |reader| outlived(reader, [events, sessions, snapshots], grace);
+    Trash { folder: Option<EntryId>, paging: Paging, retention: Duration } -> wire::Trash =
+        |reader| reader.trash(folder, &paging, retention);
+
+    Devices { paging: Paging } -> wire::Devices = |reader| reader.devices(&paging);
+
+    /// The total size, the number of entries, and the totals of the chunks.
+    Usage {} -> (u64, u64, Ledger) = |reader| Ok((reader.size()?, reader.entry_count()?, reader.ledger()));
+
+    Allowance { round: QuotaRound } -> (Share, Room) = |reader| reader.room(round);
+
+    Replaceable { target: Target, key: Option<Claim> } -> u64 = |reader| reader.replaceable(&target, key);
+
+    Damage { paging: Paging } -> wire::Damage = |reader| reader.damage(&paging);
+
+    Check {} -> Checked = |reader| reader.check();
+
+    /// The shard's time, and how far the scrub is.
+    Scrubbing {} -> (Time, Scrub) = |reader| Ok((reader.clock()?.now, reader.scrub()?));
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Absence {
+    /// Each once.
+    pub(crate) missing: Vec<Hash>,
+    /// Held, in a namespace that is suspect.
+    pub(crate) doubtful: Vec<Placement>,
+    /// For the pack that the missing ones will go into.
+    pub(crate) round: Round,
+    pub(crate) uncommitted_bytes: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -117,17 +150,11 @@ pub(crate) struct UploadState {
     pub(crate) missing: Vec<Chunk>,
     /// Held, in a namespace that is suspect.
     pub(crate) doubtful: Vec<Placement>,
+    /// How many chunks need not be sent.
+    pub(crate) held: u64,
     /// The first segment that was not looked at.
     pub(crate) next: Option<usize>,
     pub(crate) committed: Option<Committed>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Expired {
-    pub(crate) events: Range<Seq>,
-    /// Some of them, at least.
-    pub(crate) sessions: Vec<SessionId>,
-    pub(crate) any_snapshot: bool,
 }
 
 fn open(
@@ -147,17 +174,27 @@ fn locate(reader: &Reader, chunks: &[Chunk]) -> Result<Vec<Placement>, Error> {
     chunks.iter().map(|chunk| reader.locate(chunk.hash)).collect()
 }
 
-fn missing(reader: &Reader, hashes: Vec<Hash>) -> Result<(Vec<Hash>, Vec<Placement>), Error> {
+fn index(
+    reader: &Reader,
+    from: Hash,
+    limit: usize,
+) -> Result<(Vec<Placement>, Option<Hash>), Error> {
+    let mut placements = reader.placements(from);
+    let page = placements.by_ref().take(limit).collect::<Result<_, _>>()?;
+    Ok((page, placements.next().transpose()?.map(|next| next.chunk.hash)))
+}
+
+fn missing(reader: &Reader, hashes: Vec<Hash>) -> Result<Absence, Error> {
     let (mut missing, mut doubtful, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     let is_suspect = reader.is_suspect()?;
     for hash in hashes.into_iter().filter(|hash| seen.insert(*hash)) {
-        if !reader.holds(hash)? {
-            missing.push(hash);
-        } else if is_suspect {
-            doubtful.push(reader.locate(hash)?);
+        match reader.dependable(hash)? {
+            None => missing.push(hash),
+            held => doubtful.extend(held.filter(|_| is_suspect)),
         }
     }
-    Ok((missing, doubtful))
+    let uncommitted_bytes = reader.ledger().loose_bytes;
+    Ok(Absence { missing, doubtful, round: reader.round(), uncommitted_bytes })
 }
 
 /// Stops at the first segment that brings the lists to half a page.
@@ -170,37 +207,19 @@ fn upload(
     let session = reader.session(id, account)?;
     let mut segments = session.manifest().segments().into_iter().enumerate().skip(from);
     let (mut missing, mut doubtful, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut held = 0;
     while missing.len() + doubtful.len() < limits::PAGE_CHUNKS / 2
         && let Some((_, segment)) = segments.next()
     {
         let mut chunks = reader.chunks(segment)?;
         chunks.retain(|chunk| seen.insert(chunk.hash));
-        let (absent, unsure) =
+        let Absence { missing: absent, doubtful: unsure, .. } =
             self::missing(reader, chunks.iter().map(|chunk| chunk.hash).collect())?;
+        held += (chunks.len() - absent.len()) as u64;
         let absent: HashSet<_> = absent.into_iter().collect();
         missing.extend(chunks.into_iter().filter(|chunk| absent.contains(&chunk.hash)));
         doubtful.extend(unsure);
     }
     let next = segments.next().map(|(index, _)| index);
-    Ok(UploadState { missing, doubtful, next, committed: session.committed })
-}
-
-fn outlived(
-    reader: &Reader,
-    [events, sessions, snapshots]: [Duration; 3],
-    grace: Duration,
-) -> Result<Option<Expired>, Error> {
-    const SESSIONS: usize = 1000;
-    let clock = reader.clock()?;
-    if !clock.is_steady(grace) {
-        return Ok(None);
-    }
-    Ok(Some(Expired {
-        events: reader.old_events(clock.now, events)?,
-        sessions: reader.old_sessions(clock.now, sessions, SESSIONS)?,
-        any_snapshot: reader
-            .snapshots()?
-            .iter()
-            .any(|snapshot| clock.now.since(snapshot.kept_at) > snapshots),
-    }))
+    Ok(UploadState { missing, doubtful, held, next, committed: session.committed })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tidemark_protocol::{Chunk, Code, EntryId, Problem, SessionId, Time, VersionId, wire};
+use tidemark_protocol::{Chunk, Code, EntryId, Problem, SessionId, VersionId, wire};
 use tidemark_storage::namespace::{Action, Done, Target};
 
 use super::{Access, Result, Service, now, query, unexpected};
@@ -39,7 +39,11 @@ impl Access {
             .submit(request.chunks.len(), move |asker| asker.open_session(file, request))
             .await?
         {
-            Done::Opened(id) => self.session(id, None, base).await,
+            Done::Opened(id) => {
+                let (session, held) = self.session_page(id, 0, base).await?;
+                self.scope.service.metrics.deduplication_hits.inc_by(held);
+                Ok(session)
+            }
             other => Err(unexpected(&other)),
         }
     }
@@ -50,18 +54,30 @@ impl Access {
         page: Option<&str>,
         base: &str,
     ) -> Result<wire::UploadSession> {
-        let mut from = page.map_or(Ok(0), str::parse).map_err(|_| bad_page())?;
+        let from = page.map_or(Ok(0), str::parse).map_err(|_| bad_page())?;
+        Ok(self.session_page(id, from, base).await?.0)
+    }
+
+    /// Also gives how many chunks it passed over as held.
+    async fn session_page(
+        &self,
+        id: SessionId,
+        mut from: usize,
+        base: &str,
+    ) -> Result<(wire::UploadSession, u64)> {
+        let mut held = 0;
         // An empty list must mean that nothing at all is missing.
         let state = loop {
             let mut state =
                 self.ask(query::Upload { id, account: self.caller.account.id, from }).await?;
-            state.missing.extend(self.scope.unsound(&state.doubtful).await?);
+            state.missing.extend(self.scope.unsound(&state.doubtful, 1).await?);
+            held += state.held;
             match state.next {
                 Some(next) if state.missing.is_empty() => from = next,
                 _ => break state,
             }
         };
-        Ok(wire::UploadSession {
+        let session = wire::UploadSession {
             upload_session_id: id,
             missing_chunks: state.missing.iter().map(|chunk| chunk.hash).collect(),
             signed_urls: self.sign(&state.missing, Verb::Upload, base),
@@ -69,7 +85,8 @@ impl Access {
             result: state
                 .committed
                 .and_then(|committed| wire::Committed::from(committed).results.pop()),
-        })
+        };
+        Ok((session, held))
     }
 
     pub(crate) async fn commit_session(
@@ -84,7 +101,7 @@ impl Access {
     pub(crate) async fn abort_session(&self, id: SessionId) -> Result<()> {
         // Only to see that it is the caller's.
         self.ask(query::Upload { id, account: self.caller.account.id, from: usize::MAX }).await?;
-        self.propose(Action::EndSessions(vec![id])).await.map(drop)
+        self.propose(Action::EndSession(id)).await.map(drop)
     }
 
     pub(crate) async fn download_manifest(
@@ -119,9 +136,7 @@ impl Access {
 
     fn sign(&self, chunks: &[Chunk], verb: Verb, base: &str) -> Vec<String> {
         let service = &self.scope.service;
-        let expires = Time::from_unix_nanos(
-            now().unix_nanos() + service.policy.signed_url_ttl.as_nanos() as i128,
-        );
+        let expires = now() + service.policy.signed_url_ttl;
         let grant = |&chunk| Grant {
             token: self.caller.token,
             namespace: self.scope.id(),

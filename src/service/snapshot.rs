@@ -68,8 +68,7 @@ impl Access {
 impl Scope {
     async fn snapshot(self) -> Result<Snapshot> {
         let wanted = self.ask(query::Latest {}).await?;
-        let turns = &self.service.snapshot_turns;
-        let _turn = turns[self.id().0 as usize % turns.len()].lock().await;
+        let _turn = self.service.snapshot_turns.take(self.id().0).await;
         let snapshot = match self.ask(query::Snapshots {}).await?.pop() {
             Some(latest) if latest.cursor.seq >= wanted.seq => latest,
             _ => self.write_snapshot().await?,

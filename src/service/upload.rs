@@ -124,13 +124,17 @@ impl Access {
         {
             return Err(Problem::new(Code::TooLarge, "a file has at most 2 TiB"));
         }
-        let mut intake = Intake::new(self.writing()?.clone());
+        let mut intake = Intake::for_commit(self.writing()?.clone());
+        let (mut meter, mut received) = (self.meter(&put, &idempotency_key)?, 0);
+        meter.admit(body.declared_bytes.unwrap_or(0)).await?;
         let mut carried = Bytes::new();
         let mut at_end = false;
         while !at_end {
             let mut stretch = BytesMut::from(&carried[..]);
             body.fill(&mut stretch, STRETCH_BYTES).await?;
             at_end = stretch.len() < STRETCH_BYTES;
+            received += (stretch.len() - carried.len()) as u64;
+            meter.admit(received).await?;
             let chunks;
             (chunks, carried, checksums) = blocking_if(stretch.len() > LIGHT_BYTES, move || {
                 cut(stretch.freeze(), at_end, checksums)
@@ -147,7 +151,15 @@ impl Access {
         put.chunks = Some(taken.chunks);
         let streamed =
             Streamed { put, precondition, placements: taken.unregistered, device, idempotency_key };
-        self.outcome(self.submit(weight, |asker| asker.put(streamed)).await?)
+        let done = self.submit(weight, |asker| asker.put(streamed)).await;
+        drop(taken.hold);
+        self.outcome(done.map_err(|problem| match problem.code {
+            Code::ChunksMissing => {
+                let detail = "content that this file shares has just been lost; send it again";
+                Problem::new(Code::Unavailable, detail)
+            }
+            _ => problem,
+        })?)
     }
 
     pub(crate) async fn put_batch(&self, mut body: Body) -> Result<wire::StoredChunks> {
@@ -182,7 +194,7 @@ impl Access {
             }
             intake.push(content, Some(chunk.hash)).await?;
         }
-        intake.finish().await?.register(&self.scope).await?;
+        intake.finish().await?.register(&self.scope, None).await?;
         Ok(wire::StoredChunks { chunk_count })
     }
 
@@ -200,12 +212,12 @@ impl Access {
         }
         let mut intake = Intake::new(self.writing()?.clone());
         intake.push(content, Some(chunk.hash)).await?;
-        intake.finish().await?.register(&self.scope).await.map(drop)
+        intake.finish().await?.register(&self.scope, None).await.map(drop)
     }
 
     pub(crate) async fn missing_chunks(&self, hashes: Vec<Hash>) -> Result<wire::MissingChunks> {
         check_batch(&hashes)?;
-        Ok(wire::MissingChunks { missing_chunks: self.scope.missing(hashes).await? })
+        Ok(wire::MissingChunks { missing_chunks: self.scope.missing(hashes).await?.missing })
     }
 }
 

@@ -10,6 +10,7 @@
 //! sealed alone, so it can be read, checked or copied to another pack without its neighbours.
 
 mod fetch;
+mod inventory;
 mod packer;
 mod place;
 mod relocate;
@@ -17,6 +18,7 @@ mod seal;
 mod store;
 
 pub use fetch::{Damage, fetch};
+pub use inventory::{Listed, Unfinished};
 pub use packer::{Batch, PackId, Packer};
 pub use place::{ClusterId, StoreOptions};
 pub use relocate::{Move, MoveProgress};

@@ -1,6 +1,8 @@
 //! The control machine: the cluster's identity and topology, its accounts and their tokens, and the
 //! list of namespaces with the shard that holds each. Every node keeps a copy.
 
+mod passes;
+mod quota;
 mod records;
 mod topology;
 
@@ -9,10 +11,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::Role;
-use tidemark_protocol::{Code, NamespaceId, TokenId, limits};
+use tidemark_protocol::{AccountId, Code, NamespaceId, TokenId, limits};
 use tidemark_raft::{Fault, Machine, Stamp, kv};
 use tokio::sync::watch;
 
+pub use self::quota::{Quota, QuotaRound};
 use self::records::keys;
 pub use self::records::{Account, Bounds, Cluster, Namespace, Reader, Token};
 pub use self::topology::{Edit, Node, Topology, Voters};
@@ -38,12 +41,18 @@ pub enum Command {
     AddToken(Token),
     RevokeToken(TokenId),
     Edit(Edit),
+    SetQuota(AccountId, Option<u64>),
+    /// Begins a new round of dealing out the account's quota.
+    RenewQuota(AccountId),
+    /// The report of a pass of collection.
+    RecordPass(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Done {
     Nothing,
     Namespace(NamespaceId),
+    Quota(Option<Quota>),
 }
 
 pub type Reply = Result<Done, Refusal>;
@@ -118,6 +127,9 @@ fn run(state: &mut dyn kv::Write, clock: &Clock, command: Command) -> Result<Don
         Command::AddToken(token) => add_token(state, &token)?,
         Command::RevokeToken(id) => revoke_token(state, id)?,
         Command::Edit(edit) => topology::edit(state, clock.now, edit)?,
+        Command::SetQuota(account, bytes) => _ = quota::set(state, account, bytes)?,
+        Command::RenewQuota(account) => return Ok(Done::Quota(quota::renew(state, account)?)),
+        Command::RecordPass(report) => passes::record(state, &report)?,
     }
     Ok(Done::Nothing)
 }

@@ -3,18 +3,34 @@
 //! A write takes three steps. [`request`] checks what a caller sent and makes an [`Action`] of it.
 //! In apply, `decide` turns its ops into events or refuses them. `evolve` then changes the tree by
 //! each event alone, so whoever has the events can rebuild the tree. [`Reader`] answers queries.
+//!
+//! Apply cannot scan, so work on many records is planned from a view and then proposed in small
+//! commands: `rewind` and `copy` plan ops, while `expiry` and `census` plan [`Chore`]s.
 
 mod action;
+mod census;
+mod check;
+mod chore;
 mod chunks;
+mod copy;
+mod cycle;
+mod damage;
 mod decide;
+mod device;
 mod entry;
 mod evolve;
+mod expiry;
 mod keys;
 mod log;
 mod manifest;
+mod past;
+mod plan;
 mod put;
+mod quota;
 mod reader;
 pub mod request;
+mod restore;
+mod rewind;
 mod session;
 mod snapshot;
 mod transaction;
@@ -24,10 +40,18 @@ mod tree;
 mod tests;
 
 pub use action::{Action, Author, Committed, Done, Outcome, Precondition, Tags, Target};
-pub use chunks::{Location, Placement};
+pub use census::PackState;
+pub use check::Checked;
+pub use chore::{Chore, Chores, Terms};
+pub use chunks::{Ledger, Location, Placement};
+pub use cycle::{HOLD_RENEWAL, HoldId, Round, Scrub};
 pub use entry::{Content, Version};
+pub use expiry::{Outlived, Retention, Trimming};
 pub use manifest::{Manifest, Segment};
+pub use plan::Planned;
+pub use quota::{Room, Share};
 pub use reader::Reader;
+pub use rewind::{Point, Rewind};
 pub use session::Session;
 pub use snapshot::{Snapshot, Walk};
 
@@ -53,46 +77,65 @@ pub(crate) fn apply(
     action: Action,
 ) -> Result<Done> {
     let keys = Keys(id);
-    let head = match (keys.head().get(state)?, &action) {
+    let now = moment.clock.now;
+    let mut head = match (keys.head().get(state)?, &action) {
         (Some(head), _) => head,
-        (None, Action::Create(case)) => Head::create(state, id, *case)?,
+        (None, Action::Create(case)) => Head::create(state, id, *case, now)?,
         (None, _) => return refuse(Code::NotFound, format!("there is no namespace {id}")),
     };
     let clock = &moment.clock;
     match action {
         Action::Create(_) => {}
-        Action::Register(placements) => chunks::register(state, keys, clock.now, &placements)?,
-        Action::Assess(verdicts) => chunks::assess(state, head, clock.now, &verdicts)?,
-        Action::StagePages(pages) => manifest::stage(state, keys, &pages)?,
+        Action::Register { placements, hits, hold } => {
+            chunks::register(state, &mut head, now, &placements)?;
+            chunks::hit(state, keys, now, hits)?;
+            hold.map(|hold| cycle::hold(state, keys, now, hold)).transpose()?;
+        }
+        Action::Assess(verdicts) => {
+            chunks::assess(state, head, now, &verdicts)?;
+            return Ok(Done::Damaged(id));
+        }
+        Action::StagePages(pages) => manifest::stage(state, keys, now, pages)?,
         Action::Trim(through) => log::trim(state, head, through)?,
         Action::Commit(commit) => {
             // The bytes are durable whatever becomes of the commit, and a retry should find them.
-            chunks::register(state, keys, clock.now, &commit.placements)?;
+            chunks::register(state, &mut head, now, &commit.placements)?;
             return receipt::once(state, clock, commit.claim, |state| {
                 if let Some(cursor) = commit.after {
                     head.check_ancestor(state, cursor)?;
                 }
-                transaction::run(state, moment, head, &commit.author, commit.ops)
+                transaction::run(state, moment, head, (&commit.author, commit.quota), commit.ops)
                     .map(Done::Committed)
             });
         }
-        Action::OpenSession { author, claim, put } => {
+        Action::OpenSession { author, quota, claim, put } => {
             return receipt::once(state, clock, claim, |state| {
-                session::open(state, moment, head, author, *put).map(Done::Opened)
+                session::open(state, moment, head, (author, quota), *put).map(Done::Opened)
             });
         }
-        Action::CommitSession { id, account, claim, manifest_hash } => {
+        Action::CommitSession { id, account, quota, claim, manifest_hash } => {
             return receipt::once(state, clock, claim, |state| {
-                session::commit(state, moment, head, (id, account), manifest_hash)
+                session::commit(state, moment, head, (id, account), quota, manifest_hash)
                     .map(Done::Committed)
             });
         }
-        Action::EndSessions(ids) => ids.into_iter().for_each(|id| keys.session(id).delete(state)),
+        Action::EndSession(id) => {
+            session::end(state, &mut head, id)?;
+            head.save(state)?;
+        }
         Action::KeepSnapshot(new) => {
-            return Ok(Done::Dropped(snapshot::keep(state, keys, new, clock.now)?));
+            return Ok(Done::Dropped(snapshot::keep(state, keys, new, now)?));
         }
         Action::DropSnapshots { older_than } => {
-            return Ok(Done::Dropped(snapshot::drop_older(state, keys, clock.now, older_than)?));
+            return Ok(Done::Dropped(snapshot::drop_older(state, keys, now, older_than)?));
+        }
+        Action::Allow(share) => return quota::allow(state, head, share).map(Done::Size),
+        Action::Report(report) => device::report(state, head, now, report)?,
+        Action::ForgetDevice { account, id } => device::forget(state, head, account, &id)?,
+        Action::Release(hold) => cycle::release(state, keys, hold)?,
+        Action::BeginCycle { grace } => cycle::begin(state, head, now, grace)?,
+        Action::Tidy(terms, chores) => {
+            return chore::run(state, head, clock, terms, chores).map(Done::Tidied);
         }
     }
     Ok(Done::Nothing)

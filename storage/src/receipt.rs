@@ -38,6 +38,16 @@ impl Claim {
         generation_key(generation).and(self.key.to_be_bytes())
     }
 
+    /// Whether the key has a receipt, for whichever request.
+    pub(crate) fn is_used(&self, state: &dyn kv::Read, clock: &Clock) -> Result<bool, Fault> {
+        for generation in clock.generation.saturating_sub(1)..=clock.generation {
+            if state.get(&self.key::<()>(generation).into_bytes())?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The answer that this request already had, if any.
     fn replay<T>(&self, state: &dyn kv::Read, clock: &Clock) -> Result<Option<T>>
     where

@@ -65,6 +65,40 @@ impl<T: Serialize + DeserializeOwned> Key<T> {
     }
 }
 
+impl<T: DeserializeOwned> Key<T> {
+    /// Takes this key as a prefix, and gives each suffix from `from` on, with its record.
+    pub(crate) fn each<'a>(
+        self,
+        state: &'a dyn kv::Scan,
+        from: &[u8],
+    ) -> impl Iterator<Item = Result<(Vec<u8>, T), Fault>> + use<'a, T> {
+        const STRIDE: usize = 256;
+        let prefix = self.0;
+        let (mut unread, mut pairs) = (Some([&prefix, from].concat()), Vec::new().into_iter());
+        std::iter::from_fn(move || {
+            if pairs.len() == 0 {
+                let mut stride = match state.scan(&prefix, &unread.take()?, STRIDE + 1) {
+                    Ok(stride) => stride,
+                    Err(fault) => return Some(Err(fault)),
+                };
+                unread = stride.split_off(stride.len().min(STRIDE)).pop().map(|(key, _)| key);
+                pairs = stride.into_iter();
+            }
+            let (mut key, value) = pairs.next()?;
+            key.drain(..prefix.len());
+            Some(codec::decode(&value).map(|record| (key, record)).map_err(Fault::from))
+        })
+    }
+
+    /// The same from the start, without the suffixes.
+    pub(crate) fn records<'a>(
+        self,
+        state: &'a dyn kv::Scan,
+    ) -> impl Iterator<Item = Result<T, Fault>> + use<'a, T> {
+        self.each(state, &[]).map(|pair| Ok(pair?.1))
+    }
+}
+
 /// Some of a list.
 pub struct Page<T> {
     pub records: Vec<T>,

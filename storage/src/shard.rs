@@ -56,9 +56,11 @@ impl Machine for Shard {
     fn applied(&self, replies: &[Reply]) {
         let mut waiting = self.watchers.0.lock();
         for reply in replies {
-            if let Ok(Done::Committed(committed)) = reply {
-                waiting.remove(&committed.cursor.namespace);
-            }
+            match reply {
+                Ok(Done::Committed(committed)) => waiting.remove(&committed.cursor.namespace),
+                Ok(Done::Damaged(namespace)) => waiting.remove(namespace),
+                _ => None,
+            };
         }
     }
 

@@ -78,9 +78,12 @@ async fn what_rm_deletes_restore_brings_back() {
 
     device.ok(&["rm", "-r", "dir", "dir/a", "c"]).await;
     device.ok(&["mkdir", "c"]).await;
-    device.run(&["restore", "c"]).await.failed_with("--to for what was deleted");
-    device.ok(&["restore", "c", "--to", "d"]).await;
-    assert_eq!(tree(&device).await, ["c/", "d"]);
+    device.ok(&["restore", "c"]).await;
+    device.run(&["restore", "c"]).await.failed_with("nothing is in the trash under that name");
+    let trash = device.json(&["trash", "DIR/a"]).await;
+    let id = trash["entries"][0]["fileId"].as_str().unwrap();
+    device.ok(&["restore", "--id", id, "--to", "d"]).await;
+    assert_eq!(tree(&device).await, ["c/", "c (restored)", "d"]);
 }
 
 #[tokio::test]

@@ -29,7 +29,8 @@ async fn a_tree_arrives_byte_for_byte_with_its_links_modes_times_and_empty_folde
 
     pair.proxy.reset();
     pair.carry().await;
-    assert!(pair.proxy.exchanges("POST").is_empty(), "a second sync has nothing to do");
+    let [posts, reports] = ["POST", "POST /devices"].map(|route| pair.proxy.exchanges(route).len());
+    assert_eq!([posts, reports], [2, 2], "a second sync only reports its cursor");
 }
 
 #[tokio::test]

@@ -168,6 +168,14 @@ impl Agenda {
         matches!(self.failures.get(&id), Some((_, Reason::Failed(_))))
     }
 
+    /// Gives the nodes that were over quota a fresh start, now that there may be room.
+    pub(super) fn retry_over_quota(&mut self) -> Vec<NodeId> {
+        let over = self.failures.iter().filter(|(_, it)| matches!(it.1, Reason::OverQuota(_)));
+        let ids: Vec<_> = over.map(|(&id, _)| id).collect();
+        ids.iter().for_each(|&id| self.rest(id));
+        ids
+    }
+
     pub(super) fn lacks_chunks(&self, id: NodeId) -> bool {
         matches!(self.failures.get(&id), Some((_, Reason::ChunksMissing)))
     }

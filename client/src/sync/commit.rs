@@ -46,6 +46,10 @@ impl Journal {
         self.intents.iter().map(|intent| intent.node)
     }
 
+    pub(super) fn has_deletes(&self) -> bool {
+        self.intents.iter().any(|intent| intent.synced.is_none())
+    }
+
     pub(super) fn has_room(&self, trees: &Trees, id: NodeId) -> bool {
         let chunks = trees[id].on(Side::Local).map_or(0, |item| item.content.chunks().len());
         let ops = self.intents.len();
@@ -86,6 +90,9 @@ impl Journal {
             let id = self.intents.get(failure.index)?.node;
             let reason = match failure.code {
                 Code::ChunksMissing => Reason::ChunksMissing,
+                code @ Code::QuotaExceeded => {
+                    return Some((id, Reason::OverQuota(format!("{} ({code})", failure.detail))));
+                }
                 code => Reason::Failed(format!("{} ({code})", failure.detail)),
             };
             trees.edit(id, |node| match reason {

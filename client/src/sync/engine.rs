@@ -11,6 +11,7 @@ mod dispatch;
 mod look;
 mod removals;
 mod report;
+mod upkeep;
 
 use std::mem;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use tidemark_protocol::Seq;
 
 use self::look::{DEBOUNCE, Looks};
 use self::removals::Removals;
+use self::upkeep::Upkeep;
 use super::agenda::Agenda;
 use super::apply::{Applier, Debts, Tokens};
 use super::commit::Journal;
@@ -38,6 +40,8 @@ pub(super) struct Config {
     pub binding: Binding,
     pub settings: Settings,
     pub device: String,
+    /// The same at each start.
+    pub device_id: String,
     pub purpose: Purpose,
     /// Random, and new at each start.
     pub salt: u64,
@@ -66,6 +70,7 @@ pub(super) struct Engine {
     looks: Looks,
     contact: Contact,
     removals: Removals,
+    upkeep: Upkeep,
     stepped_at: Duration,
     /// The count of edits when the nodes that wait were last planned.
     waited_at: u64,
@@ -105,6 +110,7 @@ impl Engine {
             looks: Looks::default(),
             contact: Contact::default(),
             removals: Removals::default(),
+            upkeep: Upkeep::default(),
             stepped_at: Duration::ZERO,
             waited_at: 0,
             activities: Vec::new(),
@@ -161,6 +167,7 @@ impl Engine {
         if !self.looks.hints.is_empty() {
             self.looks.due.get_or_insert(now + DEBOUNCE);
         }
+        self.upkeep(now, &mut jobs);
         Ok(jobs)
     }
 
@@ -173,7 +180,11 @@ impl Engine {
             self.removals.due(),
         ];
         // One of those that has passed waits for a job, whose report brings a step.
-        let server = server.into_iter().flatten().filter(|&at| at > self.stepped_at);
+        let server = server
+            .into_iter()
+            .chain(self.upkeep_deadlines())
+            .flatten()
+            .filter(|&at| at > self.stepped_at);
         let own = [self.looks.due, self.looks.retry_at, self.agenda.next_alarm()];
         own.into_iter().flatten().chain(server).fold(self.looks.rescan_at, Ord::min).max(now)
     }

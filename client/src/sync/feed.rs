@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::{Changes, Entry, Kind, Operation, Snapshot};
-use tidemark_protocol::{Code, Cursor, Era, Seq, SnapshotId};
+use tidemark_protocol::{Code, Cursor, Era, Seq, SnapshotId, Time};
 
 use super::content::Content;
 use super::names::same_text;
@@ -80,6 +80,8 @@ pub(super) struct Feed {
     pub position: Position,
     /// The server is known to have more, or has not been asked yet.
     pub behind: bool,
+    /// As the server last said.
+    pub damage_seen_at: Option<Time>,
     loading: Option<Loading>,
     /// After a divergence, how far this device had seen each era of the lost history.
     seen: Option<BTreeMap<Era, Seq>>,
@@ -99,7 +101,7 @@ pub(super) struct Misfit;
 
 impl Feed {
     pub(super) fn new(position: Position) -> Self {
-        Self { position, behind: true, loading: None, seen: None }
+        Self { position, behind: true, damage_seen_at: None, loading: None, seen: None }
     }
 
     /// Whether the remote tree is whole, and shows all that this device has done.
@@ -154,7 +156,8 @@ impl Feed {
                 break;
             }
         }
-        self.behind = page.has_more;
+        self.position.needs_snapshot |= page.snapshot_url.is_some();
+        (self.behind, self.damage_seen_at) = (page.has_more, page.damage_seen_at);
         self.position.cursor = Some(page.next_cursor);
         self.position.acknowledged.take_if(|commit| commit.seq <= page.next_cursor.seq);
     }
@@ -168,7 +171,8 @@ impl Feed {
             trees.edit(id, |node| (node.remote, node.link) = (None, None));
         }
         let cursor = Some(loading.snapshot.cursor);
-        *self = Self { behind: false, ..Self::new(Position { cursor, ..Position::default() }) };
+        // Still behind: only the feed tells of damage.
+        *self = Self::new(Position { cursor, ..Position::default() });
     }
 
     /// Keeps the link of each entry that was up to date, which [`Self::recognise`] may yet use.

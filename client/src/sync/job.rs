@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use tidemark_protocol::wire::{Commit, Committed};
+use tidemark_protocol::wire::{Commit, Committed, Damage, DeviceReport};
 use tidemark_protocol::{Cursor, EntryId, Seq, Time, VersionId};
 
 use super::content::Manifest;
 use super::disk::Disk;
 use super::download::{self, Wanted};
 use super::feed::{Answer, Query};
+use super::heal::{self, Patient};
 use super::server::Server;
 use super::trees::{NodeId, Staged};
 use super::upload::{self, Unread};
@@ -36,11 +37,15 @@ pub(super) struct Env {
 
 #[derive(Debug)]
 pub(super) enum Job {
-    /// Waits for a change, and gives its seq.
-    Listen(Cursor),
+    /// Waits for a change, and gives its seq; or for damage that is newer than this.
+    Listen(Cursor, Option<Time>),
     Follow(Query),
     Commit(Commit),
     Transfer(Ticket, Batch),
+    Report(DeviceReport),
+    /// From this page on.
+    ListDamage(Option<String>),
+    Heal(Vec<Patient>),
 }
 
 #[derive(Debug)]
@@ -69,6 +74,10 @@ pub(super) enum Report {
     Committed(crate::Result<Committed>),
     /// A node of the batch that has no result was not reached.
     Transferred(Ticket, Vec<(NodeId, Result<Done, Fault>)>),
+    /// This and `Healed` say whether it worked.
+    Reported(bool),
+    Damage(Option<Damage>),
+    Healed(bool),
 }
 
 pub(super) enum Done {
@@ -98,10 +107,15 @@ impl From<crate::Error> for Fault {
 impl Job {
     pub(super) fn run(self, disk: &dyn Disk, server: &dyn Server) -> Report {
         match self {
-            Self::Listen(cursor) => {
-                let page = server.changes(cursor, 1, LISTEN);
-                Report::Heard(page.map(|page| page.changes.first().map(|change| change.seq)))
+            Self::Listen(cursor, damage_seen_at) => {
+                Report::Heard(server.changes(cursor, 1, LISTEN).map(|page| {
+                    let news = (page.damage_seen_at > damage_seen_at).then_some(Seq(u64::MAX));
+                    news.or(page.changes.first().map(|change| change.seq))
+                }))
             }
+            Self::Report(report) => Report::Reported(server.report(&report).is_ok()),
+            Self::ListDamage(page) => Report::Damage(server.damage(page.as_deref()).ok()),
+            Self::Heal(patients) => Report::Healed(heal::run(disk, server, &patients).is_ok()),
             Self::Follow(query) => Report::Followed(query.run(server)),
             Self::Commit(commit) => Report::Committed(server.commit(commit)),
             Self::Transfer(ticket, batch) => {

@@ -169,7 +169,8 @@ impl Root {
         let store = self.store(Purpose::DryRun)?;
         let Some(binding) = store.binding()? else { return Ok(last) };
         let (settings, purpose) = (self.settings()?, Purpose::DryRun);
-        let config = Config { binding, settings, device: String::new(), purpose, salt: 0 };
+        let (device, device_id) = Default::default();
+        let config = Config { binding, settings, device, device_id, purpose, salt: 0 };
         let mut status = Engine::open(self.env()?, store, config)?.survey()?;
         // Why a path failed is known only to the run that tried it.
         status

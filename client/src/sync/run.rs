@@ -5,7 +5,7 @@ use std::thread::{self, Scope};
 use std::time::{Duration, Instant, SystemTime};
 
 use tidemark_protocol::wire::Namespace;
-use tidemark_protocol::{Path, Time};
+use tidemark_protocol::{Hash, Path, Time};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
@@ -139,6 +139,7 @@ impl Session {
             namespace: self.namespace.namespace_id,
             runtime: runtime.clone(),
             stop: self.stop.child_token(),
+            unlimited_at: Default::default(),
         };
         let (stopped, wake) = (server.stop.clone(), sender.clone());
         runtime.spawn(async move {
@@ -174,6 +175,12 @@ impl Session {
         })
     }
 
+    /// One for each folder on each device, without telling the server where the folder is.
+    fn device_id(&self) -> String {
+        let place = [self.device.as_bytes(), self.root.path().as_os_str().as_encoded_bytes()];
+        Hash::of(&place.join(&0)).to_string()[..12].to_owned()
+    }
+
     fn open(&mut self, env: Env) -> Result<Engine> {
         let purpose = match self.until {
             Until::Stopped => Purpose::Follow,
@@ -187,6 +194,7 @@ impl Session {
                 ..self.settings.clone()
             },
             device: self.device.clone(),
+            device_id: self.device_id(),
             purpose,
             salt: rand::random(),
         };

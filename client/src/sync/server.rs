@@ -1,10 +1,13 @@
 //! One namespace on the server, as the engine's jobs see it. Every call blocks.
 
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::StreamExt;
-use tidemark_protocol::wire::{Changes, Commit, Committed, Snapshot, SnapshotPage};
+use tidemark_protocol::wire::{
+    Changes, Commit, Committed, Damage, DeviceReport, Snapshot, SnapshotPage,
+};
 use tidemark_protocol::{Chunk, Code, Cursor, EntryId, NamespaceId, SnapshotId, VersionId};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -26,6 +29,13 @@ pub(super) trait Server: Send + Sync {
 
     fn commit(&self, commit: Commit) -> Result<Committed>;
 
+    /// What is left of the quota, if there is one.
+    fn room(&self) -> Result<Option<u64>>;
+
+    fn report(&self, report: &DeviceReport) -> Result<()>;
+
+    fn damage(&self, page: Option<&str>) -> Result<Damage>;
+
     /// Starts to send those of the chunks that the server lacks.
     fn upload(&self, chunks: Vec<(Chunk, Bytes)>) -> Sending<'_>;
 
@@ -45,6 +55,8 @@ pub(super) struct Connection {
     pub runtime: Handle,
     /// Ends every call at once.
     pub stop: CancellationToken,
+    /// When the server last said that there is no quota.
+    pub unlimited_at: Mutex<Option<Instant>>,
 }
 
 impl Connection {
@@ -78,6 +90,26 @@ impl Server for Connection {
 
     fn commit(&self, commit: Commit) -> Result<Committed> {
         self.wait(self.client.commit(self.namespace, commit))
+    }
+
+    fn room(&self) -> Result<Option<u64>> {
+        // A quota that is set meanwhile is still enforced, only later: by the commit.
+        const TRUSTED: Duration = Duration::from_secs(60);
+        let unlimited_at = || self.unlimited_at.lock().unwrap_or_else(PoisonError::into_inner);
+        if unlimited_at().is_some_and(|at| at.elapsed() < TRUSTED) {
+            return Ok(None);
+        }
+        let room = self.wait(self.client.usage(self.namespace))?.available;
+        *unlimited_at() = room.is_none().then(Instant::now);
+        Ok(room)
+    }
+
+    fn report(&self, report: &DeviceReport) -> Result<()> {
+        self.wait(self.client.report_cursor(report))
+    }
+
+    fn damage(&self, page: Option<&str>) -> Result<Damage> {
+        self.wait(self.client.damage(self.namespace, page))
     }
 
     fn upload(&self, chunks: Vec<(Chunk, Bytes)>) -> Sending<'_> {

@@ -118,6 +118,7 @@ impl Device {
                 binding: self.wire.backend().binding(),
                 settings: self.settings.clone(),
                 device: self.name.to_owned(),
+                device_id: self.name.to_owned(),
                 purpose: self.purpose,
                 salt: xxhash_rust::xxh3::xxh3_64_with_seed(self.name.as_bytes(), self.starts),
             };
@@ -181,7 +182,7 @@ impl Device {
     /// A long poll returns once there is something to hear.
     fn next_job(&self) -> Option<usize> {
         let head = self.wire.backend().cursor();
-        self.jobs.iter().position(|job| !matches!(job, Job::Listen(cursor) if *cursor == head))
+        self.jobs.iter().position(|job| !matches!(job, Job::Listen(cursor, _) if *cursor == head))
     }
 
     /// Runs until the next job is one that `pause` picks, or the engine stops, or nothing is due

@@ -81,6 +81,8 @@ pub(super) enum Reason {
     #[error("the server lacks its chunks, though they were sent")]
     ChunksMissing,
     #[error("{0}")]
+    OverQuota(String),
+    #[error("{0}")]
     Failed(String),
 }
 

@@ -6,7 +6,7 @@ use std::io::{BufReader, Read, Seek};
 use std::mem;
 
 use bytes::Bytes;
-use tidemark_protocol::Chunk;
+use tidemark_protocol::{Chunk, Problem};
 
 use super::content::Manifest;
 use super::disk::{Changed, Disk, Stamp};
@@ -25,6 +25,8 @@ pub(super) struct Unread {
     pub id: NodeId,
     path: String,
     stamp: Stamp,
+    /// What it would add to the namespace's size.
+    growth: u64,
     /// What the file may already be on the server, cut by someone else.
     candidates: Vec<Manifest>,
     /// The server may have lost the chunks of a candidate, so none is tried.
@@ -41,7 +43,9 @@ impl Unread {
         };
         let mut candidates: Vec<_> = known.filter(fits).cloned().collect();
         candidates.dedup();
-        Self { id, path: trees.path(id), stamp: node.stamp, candidates, resend }
+        let replaced = node.on(Side::Remote).map_or(0, |remote| remote.content.size());
+        let growth = node.stamp.size.saturating_sub(replaced);
+        Self { id, path: trees.path(id), stamp: node.stamp, growth, candidates, resend }
     }
 
     /// Whether a read that began from this still answers what the trees ask.
@@ -61,10 +65,22 @@ pub(super) fn run(
     ticket: &Ticket,
     files: Vec<Unread>,
 ) -> Vec<(NodeId, Result<Done, Fault>)> {
-    let mut outbox = Outbox { server, batch: Vec::new(), bytes: 0, sending: VecDeque::new() };
+    let grows = files.iter().any(|file| file.growth > 0);
+    let mut room = match server.filter(|_| grows).map_or(Ok(None), Server::room) {
+        Ok(room) => room.unwrap_or(u64::MAX),
+        Err(error) => return Vec::from_iter(files.first().map(|it| (it.id, Err(error.into())))),
+    };
+    let mut outbox = Outbox::new(server);
     let mut results = Vec::new();
     let mut sent = Ok(());
     for file in files {
+        // Its bytes would only take up the room for uncommitted ones, and so hold up the others.
+        if file.growth > room {
+            let refusal = crate::Error::from(Problem::over_quota("it", file.growth, room));
+            results.push((file.id, Err(refusal.into())));
+            continue;
+        }
+        room -= file.growth;
         let manifest = read(disk, &file, &mut outbox, ticket);
         if let Err(fault @ Fault::Server(_)) = &manifest {
             sent = Err(fault.clone());
@@ -116,22 +132,26 @@ fn read(
 }
 
 /// Gathers chunks into batches, of one file or of many.
-struct Outbox<'a> {
+pub(super) struct Outbox<'a> {
     server: Option<&'a dyn Server>,
     batch: Vec<(Chunk, Bytes)>,
     bytes: usize,
     sending: VecDeque<Sending<'a>>,
 }
 
-impl Outbox<'_> {
-    fn push(&mut self, chunk: Chunk, content: Bytes) -> Result<(), Fault> {
+impl<'a> Outbox<'a> {
+    pub(super) fn new(server: Option<&'a dyn Server>) -> Self {
+        Self { server, batch: Vec::new(), bytes: 0, sending: VecDeque::new() }
+    }
+
+    pub(super) fn push(&mut self, chunk: Chunk, content: Bytes) -> Result<(), Fault> {
         self.bytes += content.len();
         self.batch.push((chunk, content));
         if self.bytes < BATCH_BYTES { Ok(()) } else { self.drain(BATCHES_IN_FLIGHT) }
     }
 
     /// Sends what has gathered, and waits until no more than `in_flight` batches are under way.
-    fn drain(&mut self, in_flight: usize) -> Result<(), Fault> {
+    pub(super) fn drain(&mut self, in_flight: usize) -> Result<(), Fault> {
         let batch = mem::take(&mut self.batch);
         self.bytes = 0;
         if let Some(server) = self.server.filter(|_| !batch.is_empty()) {

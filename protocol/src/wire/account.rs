@@ -89,14 +89,4 @@ json! {
     pub struct Tokens {
         pub tokens: Vec<Token>,
     }
-
-    /// `POST /v1/admin/gc`: what one pass removed.
-    #[derive(Default)]
-    pub struct GcReport {
-        pub events_trimmed: u64,
-        pub upload_sessions_expired: u64,
-        pub snapshots_dropped: u64,
-        /// Expiry is waiting out the grace period after a jump of the clock.
-        pub postponed: bool,
-    }
 }

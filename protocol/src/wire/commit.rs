@@ -128,7 +128,11 @@ json! {
         pub base_seq: Option<Seq>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub version_id: Option<VersionId>,
-        /// A path from the root, for when the old name is taken.
+        /// If its place is taken: `copy` brings it back as `name (restored).ext`, and `replace`
+        /// sends what is there to the trash. The default is `copy`, but `fail` with `to`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub on_conflict: Option<OnConflict>,
+        /// A path from the root, in place of the old one.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub to: Option<String>,
     }

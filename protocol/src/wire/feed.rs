@@ -42,6 +42,13 @@ json! {
         pub changes: Vec<Change>,
         pub next_cursor: Cursor,
         pub has_more: bool,
+        /// Present if so many changes are left that a snapshot is the cheaper way to catch up.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub snapshot_url: Option<String>,
+        /// Present while the namespace has damaged chunks. When it changes, a device should read
+        /// `GET /v1/namespaces/{ns}/damage` and upload those that it holds.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub damage_seen_at: Option<Time>,
     }
 
     /// `POST /v1/changes/wait`: one long poll for many namespaces.

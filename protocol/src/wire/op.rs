@@ -78,7 +78,7 @@ impl TryFrom<Fields> for Op {
                 Self::Delete(Delete { file_id, parent_id, path, base_version_id, base_seq })
             }
             Kind::Restore => {
-                let version_id = fields.version_id;
+                let Fields { version_id, on_conflict, .. } = fields;
                 Self::Restore(Restore {
                     file_id,
                     parent_id,
@@ -86,6 +86,7 @@ impl TryFrom<Fields> for Op {
                     base_version_id,
                     base_seq,
                     version_id,
+                    on_conflict,
                     to,
                 })
             }

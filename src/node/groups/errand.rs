@@ -8,12 +8,13 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tidemark_protocol::{Code, Cursor, NamespaceId, Problem};
+use tidemark_protocol::{Code, Cursor, NamespaceId, Problem, TokenId};
 use tidemark_raft::{GroupId, NodeId};
 
 use super::{Groups, Result, problem};
+use crate::jobs::collect;
 use crate::node::cluster::Call;
-use crate::service::{Service, query};
+use crate::service::{Plan, Service, query};
 
 /// Each is safe to repeat.
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,6 +22,8 @@ pub(crate) enum Errand {
     Query(NamespaceId, query::Any),
     Wait(Cursor),
     WriteSnapshot(NamespaceId),
+    Collect(NamespaceId, collect::Mode),
+    Plan(NamespaceId, TokenId, Box<Plan>),
 }
 
 /// What a node that did an errand says. One that could not, for want of a replica, says nothing.
@@ -66,6 +69,18 @@ impl Groups {
 }
 
 impl Errand {
+    /// Runs it on this node if that has a replica, and else on one that has.
+    pub(crate) async fn anywhere<T: DeserializeOwned + Send>(
+        self,
+        service: &Arc<Service>,
+        shard: GroupId,
+    ) -> Result<T> {
+        match self.clone().run(service, shard).await {
+            Some(report) => read(&report),
+            None => service.groups.send(shard, self).await,
+        }
+    }
+
     /// None if this node has no replica that is up to date.
     pub(in crate::node) async fn run(
         self,
@@ -82,6 +97,14 @@ impl Errand {
             Self::WriteSnapshot(namespace) => {
                 let written = async { service.scope(namespace).await?.write_snapshot_here().await };
                 report(written.await.transpose()?)
+            }
+            Self::Collect(namespace, mode) => {
+                groups.view(shard).await.transpose()?.ok()?;
+                report(Box::pin(collect::run(service, namespace, mode)).await)
+            }
+            Self::Plan(namespace, token, plan) => {
+                groups.view(shard).await.transpose()?.ok()?;
+                Box::pin(plan.report(service, namespace, token)).await
             }
         })
     }

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tidemark_protocol::{Chunk, NamespaceId};
+use tidemark_protocol::{Chunk, NamespaceId, limits};
 use tokio::sync::oneshot;
 
 use super::{Key, Object, Purpose, Store, StoreError};
-use crate::namespace::{Location, Placement};
+use crate::namespace::{Location, Placement, Round};
 
 const FORMAT: &[u8] = &[1];
 
@@ -26,13 +26,25 @@ const WRITERS: usize = 2;
 const BULK_WRITERS: usize = 16;
 const BULK_BYTES: usize = 1 << 20;
 
-/// Random, so that no name is used twice, even by a cluster restored from a copy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// 96 random bits, so that no name is used twice, even by a cluster restored from a copy; and then
+/// the round of collection in which it was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PackId(pub u128);
+
+impl PackId {
+    fn new(round: Round) -> Self {
+        Self(rand::random::<u128>() << 32 | u128::from(round.0))
+    }
+
+    pub(crate) fn round(self) -> Round {
+        Round(self.0 as u32)
+    }
+}
 
 /// Sealed chunks that will lie side by side.
 pub struct Batch {
     namespace: NamespaceId,
+    round: Round,
     sealed: Vec<u8>,
     /// Each with its sealed length.
     chunks: Vec<(Chunk, u32)>,
@@ -40,7 +52,11 @@ pub struct Batch {
 
 impl Batch {
     /// The caller has verified each chunk's content. This is work for a blocking thread.
-    pub fn seal(namespace: NamespaceId, key: &Key, chunks: &[(Chunk, Bytes)]) -> Self {
+    pub fn seal(
+        (namespace, round): (NamespaceId, Round),
+        key: &Key,
+        chunks: &[(Chunk, Bytes)],
+    ) -> Self {
         let mut sealed = Vec::with_capacity(
             chunks.iter().map(|(_, plain)| plain.len() + Key::OVERHEAD_BYTES).sum(),
         );
@@ -49,7 +65,22 @@ impl Batch {
             key.seal(Purpose::Chunk(namespace, chunk.hash), plain, &mut sealed);
             (chunk, (sealed.len() - start) as u32)
         });
-        Self { namespace, chunks: chunks.collect(), sealed }
+        Self { namespace, round, chunks: chunks.collect(), sealed }
+    }
+
+    pub fn empty(namespace: NamespaceId, round: Round) -> Self {
+        Self { namespace, round, sealed: Vec::new(), chunks: Vec::new() }
+    }
+
+    /// Adds a chunk of another pack, unopened.
+    pub fn push_sealed(&mut self, chunk: Chunk, sealed: &[u8]) {
+        self.sealed.extend_from_slice(sealed);
+        self.chunks.push((chunk, sealed.len() as u32));
+    }
+
+    /// Whether another chunk might not fit in its pack.
+    pub fn is_full(&self) -> bool {
+        self.sealed.len() + limits::CHUNK_BYTES as usize >= PACK_BYTES
     }
 }
 
@@ -98,7 +129,8 @@ impl Packer {
 
     async fn drain(self, namespace: NamespaceId) {
         while let Some(batches) = self.take(namespace) {
-            let pack = PackId(rand::random());
+            let latest = batches.iter().map(|(batch, _)| batch.round).max();
+            let pack = PackId::new(latest.unwrap_or_default());
             let mut parts = vec![Bytes::from_static(FORMAT)];
             let mut offset = FORMAT.len() as u32;
             let mut answers = Vec::with_capacity(batches.len());

@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{BackoffConfig, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{BackoffConfig, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -137,6 +139,20 @@ impl Place {
             let meta = meta?;
             Ok((meta.location.as_ref()[prefix_bytes..].to_owned(), meta.size))
         })
+    }
+
+    /// The objects below a name, in no order.
+    pub(super) fn list_below(
+        &self,
+        name: &str,
+    ) -> BoxStream<'static, object_store::Result<ObjectMeta>> {
+        self.objects.list(Some(&self.path(name)))
+    }
+
+    /// Where a name is on this machine, if the store is a folder.
+    pub(super) fn local_path(&self, name: &str) -> Option<PathBuf> {
+        let root = self.url.to_file_path().ok().filter(|_| self.is_local())?;
+        Some(root.join(self.cluster.to_string()).join(name))
     }
 }
 

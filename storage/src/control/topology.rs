@@ -196,7 +196,7 @@ pub(super) fn edit(state: &mut dyn kv::Write, now: Time, edit: Edit) -> Result<(
             let mut tickets = keys::tickets().get(state)?.unwrap_or_default();
             let at = find_ticket(&tickets, ticket, id, now)?;
             if tickets[at].used_by.replace(id).is_none() {
-                tickets[at].expires_at = after(now, REPEAT);
+                tickets[at].expires_at = now + REPEAT;
             }
             keys::tickets().put(state, &tickets)?;
             topology.join(id, node)?;
@@ -230,12 +230,8 @@ fn invite(state: &mut dyn kv::Write, now: Time, hash: Hash, lasts: Duration) -> 
         let detail = format!("{MAX_TICKETS} tickets have yet to expire; wait for some to");
         return refuse(Code::TooLarge, detail);
     }
-    tickets.push(Ticket { hash, expires_at: after(now, lasts), used_by: None });
+    tickets.push(Ticket { hash, expires_at: now + lasts, used_by: None });
     Ok(keys::tickets().put(state, &tickets)?)
-}
-
-fn after(now: Time, span: Duration) -> Time {
-    Time::from_unix_nanos(now.unix_nanos() + span.as_nanos() as i128)
 }
 
 /// The node that used a ticket may soon show it again, since the answer may not have reached it.

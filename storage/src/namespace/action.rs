@@ -6,17 +6,26 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::{self, OnConflict};
 use tidemark_protocol::{
-    AccountId, Case, Chunk, Cursor, EntryId, Hash, Path, Seq, SessionId, Time, VersionId,
+    AccountId, Case, Chunk, Cursor, EntryId, Hash, NamespaceId, Path, Seq, SessionId, Time,
+    VersionId,
 };
 
-use super::{Content, Placement, Snapshot};
+use super::device::Report;
+use super::{Chore, Content, HoldId, Placement, Share, Snapshot, Terms};
+use crate::control::QuotaRound;
 use crate::{Claim, Refusal};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     Create(Case),
-    /// These chunks are durable, and were verified against their hashes.
-    Register(Vec<Placement>),
+    Register {
+        /// These chunks are durable, and were verified against their hashes.
+        placements: Vec<Placement>,
+        /// An upload counts on these being there already.
+        hits: Vec<Hash>,
+        /// Begins or renews a streaming upload's protection from collection.
+        hold: Option<HoldId>,
+    },
     /// Reads found these chunks damaged, or sound again.
     Assess(Vec<Placement>),
     /// Pages of long manifests, ahead of the command that names them.
@@ -24,27 +33,43 @@ pub enum Action {
     Commit(Commit),
     OpenSession {
         author: Author,
+        quota: Option<QuotaRound>,
         claim: Option<Claim>,
         put: Box<Put>,
     },
     CommitSession {
         id: SessionId,
         account: AccountId,
+        quota: Option<QuotaRound>,
         claim: Option<Claim>,
         manifest_hash: Hash,
     },
-    EndSessions(Vec<SessionId>),
+    EndSession(SessionId),
     /// Drops the events up to this one.
     Trim(Seq),
     KeepSnapshot(Snapshot),
     DropSnapshots {
         older_than: Duration,
     },
+    /// Sets the namespace's share of its owner's quota.
+    Allow(Share),
+    Report(Report),
+    ForgetDevice {
+        account: AccountId,
+        id: String,
+    },
+    Release(HoldId),
+    BeginCycle {
+        grace: Duration,
+    },
+    Tidy(Terms, Vec<Chore>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Commit {
     pub(super) author: Author,
+    /// None if the owner has no quota.
+    pub(super) quota: Option<QuotaRound>,
     pub(super) claim: Option<Claim>,
     pub(super) after: Option<Cursor>,
     /// A registration that rides along, to spare a small upload a second trip through the log.
@@ -76,7 +101,16 @@ pub(super) enum Op {
         base: Base,
         version: Option<VersionId>,
         to: Option<Spot>,
+        on_conflict: OnConflict,
     },
+    /// Brings an entry to a place from wherever it is, deleted or not, and deletes what is there.
+    Place {
+        id: EntryId,
+        version: Option<VersionId>,
+        to: Spot,
+    },
+    /// A delete that does not mind if there is nothing to delete.
+    Discard(Target),
     /// Kept in its place, so that one refusal lists it with the ops that fail against the state.
     Malformed(Refusal),
 }
@@ -155,6 +189,10 @@ pub enum Done {
     Opened(SessionId),
     /// Snapshots whose pages can now be deleted.
     Dropped(Vec<Snapshot>),
+    /// What is known about this namespace's damage has changed.
+    Damaged(NamespaceId),
+    Size(u64),
+    Tidied(wire::GcCounts),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

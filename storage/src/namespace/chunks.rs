@@ -30,39 +30,129 @@ pub struct Placement {
     pub damaged: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Indexed {
     pub(super) size: u32,
     pub(super) location: Location,
     pub(super) damaged: bool,
+    /// No version has ever named it.
+    pub(super) loose: bool,
+    /// When an upload or a commit last counted on it. To spare writes, a commit renews this only
+    /// once in a cycle of collection.
+    pub(super) named_at: Time,
+    /// When collection found it unused. Naming it clears this.
+    pub(super) marked_at: Option<Time>,
 }
 
-/// A pack that the index has pointed into.
-#[derive(Serialize, Deserialize)]
+/// What the index finds in a pack. A pack in which it finds nothing has no record.
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Pack {
-    registered_at: Time,
+    pub(super) chunks: u32,
+    pub(super) live_bytes: u32,
 }
 
-/// The chunk's size, if the namespace holds it and a version may name it.
-pub(super) fn held(state: &dyn kv::Read, keys: Keys, hash: Hash) -> Result<Option<u32>, Fault> {
-    Ok(keys.chunk(hash).get(state)?.filter(|indexed| !indexed.damaged).map(|indexed| indexed.size))
+/// The totals of the index.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ledger {
+    pub chunks: u64,
+    pub damaged_chunks: u64,
+    pub bytes: u64,
+    pub stored_bytes: u64,
+    pub loose_bytes: u64,
 }
 
-/// The first sound copy of a chunk stays, so that no reader sees it move.
+impl Indexed {
+    pub(super) fn placement(&self, hash: Hash) -> Placement {
+        let chunk = Chunk { hash, size: self.size };
+        Placement { chunk, location: self.location, damaged: self.damaged }
+    }
+}
+
+impl Pack {
+    /// `sign` is 1 or -1.
+    pub(super) fn counting(&self, indexed: &Indexed, sign: i32) -> Self {
+        let length = sign * indexed.location.length as i32;
+        let live_bytes = self.live_bytes.wrapping_add_signed(length);
+        Self { chunks: self.chunks.wrapping_add_signed(sign), live_bytes }
+    }
+}
+
+impl Ledger {
+    /// `sign` is 1 or -1.
+    pub(super) fn count(&mut self, indexed: &Indexed, sign: i64) {
+        let add = |total: &mut u64, amount: u32| {
+            *total = total.wrapping_add_signed(sign * i64::from(amount));
+        };
+        add(&mut self.chunks, 1);
+        add(&mut self.damaged_chunks, indexed.damaged.into());
+        add(&mut self.bytes, indexed.size);
+        add(&mut self.stored_bytes, indexed.location.length);
+        add(&mut self.loose_bytes, if indexed.loose { indexed.size } else { 0 });
+    }
+}
+
+/// The one place where the index changes, and its totals with it. The caller saves the head.
+pub(super) fn update(
+    state: &mut dyn kv::Write,
+    head: &mut Head,
+    hash: Hash,
+    [old, new]: [Option<Indexed>; 2],
+) -> Result<(), Fault> {
+    let keys = head.keys();
+    let has_moved = old.map(|it| it.location) != new.map(|it| it.location);
+    for (indexed, sign) in [(old, -1), (new, 1)] {
+        let Some(indexed) = indexed else { continue };
+        head.ledger.count(&indexed, sign.into());
+        if has_moved {
+            let key = keys.pack(indexed.location.pack);
+            match key.get(state)?.unwrap_or_default().counting(&indexed, sign) {
+                Pack { chunks: 0, .. } => key.delete(state),
+                pack => key.put(state, &pack)?,
+            }
+        }
+    }
+    match new {
+        Some(new) => keys.chunk(hash).put(state, &new)?,
+        None => keys.chunk(hash).delete(state),
+    }
+    Ok(())
+}
+
+/// The first sound copy of a chunk stays.
 pub(super) fn register(
+    state: &mut dyn kv::Write,
+    head: &mut Head,
+    now: Time,
+    placements: &[Placement],
+) -> Result<()> {
+    if placements.is_empty() {
+        return Ok(());
+    }
+    if placements.iter().any(|placement| head.cycle.is_closed(placement.location.pack)) {
+        let detail =
+            "storing the content took longer than collection's grace period; send it again";
+        return refuse(Code::Unavailable, detail);
+    }
+    for &Placement { chunk, location, damaged } in placements {
+        let old = head.keys().chunk(chunk.hash).get(state)?;
+        let (size, loose) = (chunk.size, old.is_none_or(|old| old.loose));
+        let location = old.filter(|old| !old.damaged).map_or(location, |old| old.location);
+        let new = Indexed { size, location, damaged, loose, named_at: now, marked_at: None };
+        update(state, head, chunk.hash, [old, Some(new)])?;
+    }
+    Ok(head.save(state)?)
+}
+
+/// Names chunks for an upload that has found them here, and so will not store them.
+pub(super) fn hit(
     state: &mut dyn kv::Write,
     keys: Keys,
     now: Time,
-    placements: &[Placement],
+    hashes: Vec<Hash>,
 ) -> Result<(), Fault> {
-    let mut last_pack = None;
-    for &Placement { chunk, location, damaged } in placements {
-        if held(state, keys, chunk.hash)?.is_some() {
-            continue;
-        }
-        keys.chunk(chunk.hash).put(state, &Indexed { size: chunk.size, location, damaged })?;
-        if last_pack.replace(location.pack) != Some(location.pack) {
-            keys.pack(location.pack).put(state, &Pack { registered_at: now })?;
+    for key in hashes.into_iter().map(|hash| keys.chunk(hash)) {
+        if let Some(old) = key.get(state)? {
+            key.put(state, &Indexed { named_at: now, marked_at: None, ..old })?;
         }
     }
     Ok(())
@@ -76,51 +166,61 @@ pub(super) fn assess(
     verdicts: &[Placement],
 ) -> Result<(), Fault> {
     for &Placement { chunk, location, damaged } in verdicts {
-        let key = head.keys().chunk(chunk.hash);
-        if let Some(indexed) = key.get(state)?.filter(|indexed| indexed.location == location) {
-            key.put(state, &Indexed { damaged, ..indexed })?;
+        let old = head.keys().chunk(chunk.hash).get(state)?;
+        if let Some(indexed) = old.filter(|indexed| indexed.location == location) {
+            update(state, &mut head, chunk.hash, [old, Some(Indexed { damaged, ..indexed })])?;
             head.damage_seen_at = damaged.then_some(now).or(head.damage_seen_at);
         }
     }
     head.save(state)
 }
 
-/// Those of `chunks` that must be uploaded, each once.
-pub(super) fn missing(state: &dyn kv::Read, keys: Keys, chunks: &[Chunk]) -> Result<Vec<Chunk>> {
+/// Who names a manifest.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Namer {
+    Session,
+    Version,
+}
+
+/// Keeps the chunks that are held from collection, and gives up to a page of the others.
+pub(super) fn name(
+    state: &mut dyn kv::Write,
+    head: &mut Head,
+    (namer, now): (Namer, Time),
+    manifest: &Manifest,
+) -> Result<Vec<Hash>> {
     let (mut missing, mut listed) = (Vec::new(), HashSet::new());
-    for &Chunk { hash, size } in chunks {
-        match held(state, keys, hash)? {
-            Some(actual) if actual != size => {
-                return refuse(
-                    Code::ChunkSizeMismatch,
-                    format!("chunk {hash} has {actual} bytes, not {size}"),
-                );
+    for segment in manifest.segments() {
+        for Chunk { hash, size } in segment.name(state, head, now)? {
+            let old = head.keys().chunk(hash).get(state)?;
+            let is_missing = old.is_none_or(|old| old.damaged);
+            if is_missing && missing.len() < limits::PAGE_CHUNKS && listed.insert(hash) {
+                missing.push(hash);
             }
-            None if listed.insert(hash) => missing.push(Chunk { hash, size }),
-            _ => {}
+            let Some(old) = old else { continue };
+            if old.size != size {
+                let detail = format!("chunk {hash} has {} bytes, not {size}", old.size);
+                return refuse(Code::ChunkSizeMismatch, detail);
+            }
+            let loose = old.loose && namer == Namer::Session;
+            if loose != old.loose || old.marked_at.is_some() || old.named_at < head.cycle.began {
+                let new = Indexed { loose, named_at: now, marked_at: None, ..old };
+                update(state, head, hash, [Some(old), Some(new)])?;
+            }
         }
     }
     Ok(missing)
 }
 
 /// The guard of the first invariant: a version names only chunks that are durable and verified.
-pub(super) fn require(state: &dyn kv::Read, keys: Keys, manifest: &Manifest) -> Result<()> {
-    for segment in manifest.segments() {
-        let Some(chunks) = segment.load(state, keys)? else {
-            return refuse(
-                Code::ChunksMissing,
-                "a page of the manifest is not staged; send the request again",
-            );
-        };
-        let missing = missing(state, keys, &chunks)?;
-        if let Some(first) = missing.first() {
-            let detail = format!("chunk {} has not been uploaded to this namespace", first.hash);
-            let missing_chunks =
-                missing.iter().take(limits::PAGE_CHUNKS).map(|chunk| chunk.hash).collect();
-            return Err(
-                Refusal { missing_chunks, ..Refusal::new(Code::ChunksMissing, detail) }.into()
-            );
-        }
-    }
-    Ok(())
+pub(super) fn require(
+    state: &mut dyn kv::Write,
+    head: &mut Head,
+    now: Time,
+    manifest: &Manifest,
+) -> Result<()> {
+    let missing_chunks = name(state, head, (Namer::Version, now), manifest)?;
+    let Some(first) = missing_chunks.first() else { return Ok(()) };
+    let detail = format!("chunk {first} has not been uploaded to this namespace, or is damaged");
+    Err(Refusal { missing_chunks, ..Refusal::new(Code::ChunksMissing, detail) }.into())
 }

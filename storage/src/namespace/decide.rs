@@ -1,15 +1,15 @@
-//! The rules of each op but put, which has a module of its own.
+//! The rules of each op but put and restore, which have modules of their own.
 
 use tidemark_protocol::wire::Operation;
-use tidemark_protocol::{Code, VersionId, limits};
+use tidemark_protocol::{Code, limits};
 
 use super::action::{Base, Op, Spot};
-use super::entry::{Body, Entry, Link};
+use super::entry::{Body, Entry, Link, Tombstone};
 use super::transaction::{Step, Transaction, Vacancy, unchanged};
 use super::tree::Found;
-use super::{Outcome, Target, chunks, put};
+use super::{Outcome, Target, put, restore};
 use crate::Refusal;
-use crate::error::{Result, refuse};
+use crate::error::{Result, refuse, reply};
 
 pub(super) fn op(transaction: &mut Transaction, op: Op) -> Result<Outcome> {
     match op {
@@ -17,9 +17,11 @@ pub(super) fn op(transaction: &mut Transaction, op: Op) -> Result<Outcome> {
         Op::Mkdir(spot) => mkdir(transaction, &spot),
         Op::Move { target, base, to } => r#move(transaction, &target, base, &to),
         Op::Delete { target, base } => delete(transaction, &target, base),
-        Op::Restore { target, base, version, to } => {
-            restore(transaction, &target, base, version, to.as_ref())
+        Op::Restore { target, base, version, to, on_conflict } => {
+            restore::decide(transaction, &target, base, version, (to.as_ref(), on_conflict))
         }
+        Op::Place { id, version, to } => restore::place(transaction, id, version, &to),
+        Op::Discard(target) => discard(transaction, &target),
         Op::Malformed(refusal) => Err(refusal.into()),
     }
 }
@@ -33,7 +35,7 @@ fn mkdir(transaction: &mut Transaction, spot: &Spot) -> Result<Outcome> {
     transaction.create(vacancy, Body::EMPTY_FOLDER, false)
 }
 
-fn r#move(
+pub(super) fn r#move(
     transaction: &mut Transaction,
     target: &Target,
     base: Base,
@@ -72,68 +74,33 @@ fn r#move(
     })
 }
 
-fn delete(transaction: &mut Transaction, target: &Target, base: Base) -> Result<Outcome> {
-    let Found { entry, path } = transaction.tree().find(target)?;
-    movable(&entry)?;
-    base.check(&entry, &path)?;
-    let after = Entry { deleted_at: Some(transaction.moment.clock.now), ..entry.clone() };
-    transaction.emit(Step::new(Operation::Delete, Some(entry), Found { entry: after, path }))
-}
-
-fn restore(
+pub(super) fn delete(
     transaction: &mut Transaction,
     target: &Target,
     base: Base,
-    version: Option<VersionId>,
-    to: Option<&Spot>,
 ) -> Result<Outcome> {
-    let tree = transaction.tree();
-    let before = match version {
-        Some(version) => tree.find_with_version(target, version)?,
-        None => tree.find_hidden_first(target)?,
+    let Found { entry, path } = transaction.tree().find(target)?;
+    movable(&entry)?;
+    base.check(&entry, &path)?;
+    let tombstone = Tombstone {
+        seq: transaction.next_seq(),
+        at: transaction.moment.clock.now,
+        device: transaction.author.device.clone(),
     };
-    let earlier = version.map(|id| tree.version(&before, id)).transpose()?;
-    let earlier = earlier.filter(|earlier| Some(earlier.id) != before.version_id());
-    if let Some(earlier) = &earlier {
-        chunks::require(tree.state, tree.keys, earlier.content.manifest())?;
-    }
+    let after = Entry { tombstone: Some(tombstone), ..entry.clone() };
+    transaction.emit(Step::new(Operation::Delete, Some(entry), Found { entry: after, path }))
+}
 
-    let was = tree.route_to(before.clone())?;
-    base.check(&before, &was.path())?;
-    let visible = was.occupant().is_some_and(|occupant| occupant.id == before.id);
-    let (operation, mut after) = match (visible, to) {
-        (true, Some(_)) => {
-            return refuse(
-                Code::InvalidRequest,
-                format!("{:?} is not deleted; move it instead", was.path()),
-            );
-        }
-        (true, None) if earlier.is_none() => return Ok(unchanged(&was.reached)),
-        (true, None) => (Operation::Update, was.reached),
-        (false, _) => {
-            let old_path = was.path();
-            let route = to.map_or(Ok(was), |to| tree.route_at(to))?;
-            if route.occupant().is_some() {
-                let detail = format!("{:?} is taken; restore it to another path", route.path());
-                return refuse(Code::AlreadyExists, detail);
-            }
-            let vacancy = transaction.make_way(route)?;
-            check_reach(&before, &old_path, &vacancy)?;
-            (Operation::Restore, vacancy.fill(before.clone()))
-        }
-    };
-    if let Some(earlier) = earlier {
-        after.entry.body = Body::Leaf(transaction.new_version(
-            earlier.content,
-            earlier.executable,
-            Some(earlier.mtime),
-        ));
+fn discard(transaction: &mut Transaction, target: &Target) -> Result<Outcome> {
+    let tree = transaction.tree();
+    match reply(tree.find(target))? {
+        Ok(_) => delete(transaction, target, Base::ANY),
+        Err(_) => Ok(unchanged(&Found { entry: tree.root()?, path: String::new() })),
     }
-    transaction.emit(Step::new(operation, Some(before), after))
 }
 
 /// A conflicted copy may be a little past the limit already, so a path may always stay or shrink.
-fn check_reach(entry: &Entry, old_path: &str, new: &Vacancy) -> Result<()> {
+pub(super) fn check_reach(entry: &Entry, old_path: &str, new: &Vacancy) -> Result<()> {
     if new.path.len() > old_path.len() && new.path.len() + entry.reach() > limits::PATH_BYTES {
         let detail =
             format!("paths below {:?} would be longer than {} bytes", new.path, limits::PATH_BYTES);
@@ -143,7 +110,9 @@ fn check_reach(entry: &Entry, old_path: &str, new: &Vacancy) -> Result<()> {
 }
 
 impl Base {
-    fn check(&self, entry: &Entry, path: &str) -> Result<()> {
+    pub(super) const ANY: Self = Self { version: None, seq: None };
+
+    pub(super) fn check(&self, entry: &Entry, path: &str) -> Result<()> {
         let current_version = entry.version_id();
         if self.version.is_some_and(|base| Some(base) != current_version)
             || self.seq.is_some_and(|base| entry.change_seq > base)

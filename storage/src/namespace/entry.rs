@@ -15,8 +15,15 @@ pub(super) struct Entry {
     pub(super) body: Body,
     /// The last event on this entry or below it.
     pub(super) change_seq: Seq,
-    /// A tombstone. The entries below a deleted folder have none: they are only hidden.
-    pub(super) deleted_at: Option<Time>,
+    /// The entries below a deleted folder have none: they are only hidden.
+    pub(super) tombstone: Option<Tombstone>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Tombstone {
+    pub(super) seq: Seq,
+    pub(super) at: Time,
+    pub(super) device: Arc<str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,13 +36,20 @@ pub(super) struct Link {
 pub(super) enum Body {
     Folder {
         /// The total of its children that have no tombstone.
-        size: u64,
+        holds: Weight,
         /// The most bytes that anything below it has ever added to its path. So a move can keep all
         /// paths within the limit without visiting them.
         reach: usize,
     },
     /// A file or a symlink, with its current version.
     Leaf(Version),
+}
+
+/// Bytes and entries. The sums wrap, so that a difference can be a loss.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Weight {
+    pub(super) size: u64,
+    pub(super) count: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,27 +68,36 @@ pub enum Content {
     Symlink(String),
 }
 
-/// A version that is no longer current. Its retention counts from `at`.
+/// A version that is no longer current.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Replaced {
+    pub(super) file: EntryId,
     pub(super) version: Version,
-    pub(super) at: Time,
+    /// The event that replaced it, from which its retention counts.
+    pub(super) by: Seq,
+}
+
+impl Weight {
+    pub(super) const NONE: Self = Self { size: 0, count: 0 };
+
+    pub(super) fn plus(self, other: Self) -> Self {
+        let size = self.size.wrapping_add(other.size);
+        Self { size, count: self.count.wrapping_add(other.count) }
+    }
+
+    pub(super) fn minus(self, other: Self) -> Self {
+        self.plus(Self { size: other.size.wrapping_neg(), count: other.count.wrapping_neg() })
+    }
 }
 
 impl Body {
-    pub(super) const EMPTY_FOLDER: Self = Self::Folder { size: 0, reach: 0 };
+    pub(super) const EMPTY_FOLDER: Self = Self::Folder { holds: Weight::NONE, reach: 0 };
 }
 
 impl Entry {
     pub(super) fn root(namespace: NamespaceId) -> Self {
         let body = Body::EMPTY_FOLDER;
-        Self {
-            id: EntryId::root(namespace),
-            link: None,
-            body,
-            change_seq: Seq(0),
-            deleted_at: None,
-        }
+        Self { id: EntryId::root(namespace), link: None, body, change_seq: Seq(0), tombstone: None }
     }
 
     pub(super) fn version(&self) -> Option<&Version> {
@@ -93,9 +116,30 @@ impl Entry {
     }
 
     pub(super) fn size(&self) -> u64 {
+        self.holds().size
+    }
+
+    /// A file's size, or all that is below a folder.
+    pub(super) fn holds(&self) -> Weight {
         match &self.body {
-            Body::Folder { size, .. } => *size,
-            Body::Leaf(version) => version.content.size(),
+            Body::Folder { holds, .. } => *holds,
+            Body::Leaf(version) => Weight { size: version.content.size(), count: 0 },
+        }
+    }
+
+    /// What it adds to its parent.
+    pub(super) fn weight(&self) -> Weight {
+        match self.tombstone {
+            Some(_) => Weight::NONE,
+            None => self.holds().plus(Weight { size: 0, count: 1 }),
+        }
+    }
+
+    pub(super) fn kind(&self) -> wire::Kind {
+        match self.version().map(|version| &version.content) {
+            None => wire::Kind::Folder,
+            Some(Content::File(_)) => wire::Kind::File,
+            Some(Content::Symlink(_)) => wire::Kind::Symlink,
         }
     }
 
@@ -107,14 +151,11 @@ impl Entry {
     }
 
     pub(super) fn into_wire(self, path: String) -> wire::Entry {
-        let size = self.size();
+        let (size, kind) = (self.size(), self.kind());
         let (parent_id, name) = self.link.map(|link| (link.parent, link.name)).unzip();
-        let (kind, version) = match self.body {
-            Body::Folder { .. } => (wire::Kind::Folder, None),
-            Body::Leaf(version) => match version.content {
-                Content::File(_) => (wire::Kind::File, Some(version.into())),
-                Content::Symlink(_) => (wire::Kind::Symlink, Some(version.into())),
-            },
+        let version = match self.body {
+            Body::Folder { .. } => None,
+            Body::Leaf(version) => Some(version.into()),
         };
         wire::Entry {
             file_id: self.id,

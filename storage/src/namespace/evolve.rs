@@ -4,9 +4,10 @@
 use tidemark_protocol::{Case, EntryId, Seq};
 use tidemark_raft::{Fault, kv};
 
-use super::entry::{Body, Entry, Link, Replaced};
+use super::entry::{Body, Entry, Link, Replaced, Weight};
 use super::keys::Keys;
 use super::log::Event;
+use super::past::Shift;
 use crate::record::Key;
 
 /// `before` is the stored entry that has the event's id, if any.
@@ -21,29 +22,45 @@ pub(super) fn evolve(
     keys.entry(after.id).put(state, after)?;
 
     let stayed =
-        before.as_ref().filter(|old| old.link == after.link && old.deleted_at == after.deleted_at);
+        before.as_ref().filter(|old| old.link == after.link && old.tombstone == after.tombstone);
     if let Some(old) = stayed {
-        let growth = counted_size(after).wrapping_sub(counted_size(old));
-        update_ancestors(state, after, growth, event.seq)?;
+        update_ancestors(state, after, after.weight().minus(old.weight()), event.seq)?;
     } else {
         if let Some(old) = &before {
-            // A later tombstone may have taken the name over.
-            if index_key(keys, case, old)?.get(state)? == Some(old.id) {
-                index_key(keys, case, old)?.delete(state);
-            }
-            if old.deleted_at.is_none() {
-                update_ancestors(state, old, old.size().wrapping_neg(), event.seq)?;
+            unindex(state, case, old)?;
+            let (link, deleted) = (link(old)?.clone(), old.tombstone.is_some());
+            keys.shift(event.seq)
+                .put(state, &Shift { seq: event.seq, id: old.id, link, deleted })?;
+            if !deleted {
+                update_ancestors(state, old, Weight::NONE.minus(old.weight()), event.seq)?;
             }
         }
         index_key(keys, case, after)?.put(state, &after.id)?;
-        update_ancestors(state, after, counted_size(after), event.seq)?;
+        if let Some(tombstone) = &after.tombstone {
+            keys.trashed(tombstone.seq).put(state, &after.id)?;
+        }
+        update_ancestors(state, after, after.weight(), event.seq)?;
     }
 
-    if let Some(Entry { body: Body::Leaf(version), deleted_at, .. }) = before
+    if let Some(Entry { body: Body::Leaf(version), .. }) = before
         && Some(version.id) != after.version_id()
     {
-        let at = deleted_at.unwrap_or(event.time);
-        keys.version(after.id, version.id.seq).put(state, &Replaced { version, at })?;
+        let key = keys.version(after.id, version.id.seq);
+        key.put(state, &Replaced { file: after.id, version, by: event.seq })?;
+    }
+    Ok(())
+}
+
+/// Takes an entry out of its folder's indexes, and out of the trash.
+pub(super) fn unindex(state: &mut dyn kv::Write, case: Case, entry: &Entry) -> Result<(), Fault> {
+    let keys = Keys(entry.id.namespace);
+    // A later tombstone may have taken the name over.
+    let key = index_key(keys, case, entry)?;
+    if key.get(state)? == Some(entry.id) {
+        key.delete(state);
+    }
+    if let Some(tombstone) = &entry.tombstone {
+        keys.trashed(tombstone.seq).delete(state);
     }
     Ok(())
 }
@@ -55,20 +72,15 @@ fn link(entry: &Entry) -> Result<&Link, Fault> {
 fn index_key(keys: Keys, case: Case, entry: &Entry) -> Result<Key<EntryId>, Fault> {
     let Link { parent, name } = link(entry)?;
     let index =
-        if entry.deleted_at.is_some() { keys.tombstones(*parent) } else { keys.children(*parent) };
+        if entry.tombstone.is_some() { keys.tombstones(*parent) } else { keys.children(*parent) };
     Ok(index.and(case.fold(name.as_str()).as_bytes()))
 }
 
-fn counted_size(entry: &Entry) -> u64 {
-    if entry.deleted_at.is_some() { 0 } else { entry.size() }
-}
-
-/// `growth` wraps, so it can be a loss. A deleted folder counts for nothing in those above it, so
-/// the walk ends there.
+/// A deleted folder counts for nothing in those above it, so the walk ends there.
 fn update_ancestors(
     state: &mut dyn kv::Write,
     entry: &Entry,
-    growth: u64,
+    growth: Weight,
     seq: Seq,
 ) -> Result<(), Fault> {
     let step = |link: &Link, reach| (link.parent, 1 + link.name.as_str().len() + reach);
@@ -76,10 +88,10 @@ fn update_ancestors(
     while let Some((id, reach)) = next {
         let key = Keys(id.namespace).entry(id);
         let mut folder = key.require(state)?;
-        let (size, reach) = (folder.size().wrapping_add(growth), folder.reach().max(reach));
-        (folder.body, folder.change_seq) = (Body::Folder { size, reach }, seq);
+        let (holds, reach) = (folder.holds().plus(growth), folder.reach().max(reach));
+        (folder.body, folder.change_seq) = (Body::Folder { holds, reach }, seq);
         key.put(state, &folder)?;
-        next = folder.link.filter(|_| folder.deleted_at.is_none()).map(|link| step(&link, reach));
+        next = folder.link.filter(|_| folder.tombstone.is_none()).map(|link| step(&link, reach));
     }
     Ok(())
 }

@@ -3,11 +3,16 @@
 
 use std::ops::RangeInclusive;
 
-use tidemark_protocol::{Chunk, EntryId, Era, Hash, NamespaceId, Seq, SessionId};
+use tidemark_protocol::{AccountId, EntryId, Era, Hash, NamespaceId, Seq, SessionId, Time};
+use tidemark_raft::Fault;
 
 use super::chunks::{Indexed, Pack};
+use super::cycle::Upkeep;
+use super::device::Device;
 use super::entry::{Entry, Replaced};
 use super::log::{Head, Logged};
+use super::manifest::Staged;
+use super::past::Shift;
 use super::{Session, Snapshot};
 use crate::content::PackId;
 use crate::record::Key;
@@ -20,6 +25,16 @@ fn local(id: &[u8; 20]) -> &[u8] {
     &id[8..]
 }
 
+pub(super) fn sortable(time: Time) -> [u8; 8] {
+    time.unix_ms().max(0).to_be_bytes()
+}
+
+/// The hash that the key of a chunk or a page ends with.
+pub(super) fn hash_in(suffix: &[u8]) -> Result<Hash, Fault> {
+    let hash = suffix.try_into().map(Hash);
+    hash.map_err(|_| Fault::Inconsistent("a key does not end with a hash".into()))
+}
+
 impl Keys {
     fn table<T>(self, table: u8) -> Key<T> {
         Key::new(3).and(self.0.to_bytes()).and([table])
@@ -29,8 +44,12 @@ impl Keys {
         Key::new(2).and(self.0.to_bytes())
     }
 
+    pub(super) fn entries(self) -> Key<Entry> {
+        self.table(b'e')
+    }
+
     pub(super) fn entry(self, id: EntryId) -> Key<Entry> {
-        self.table(b'e').and(local(&id.to_bytes()))
+        self.entries().and(local(&id.to_bytes()))
     }
 
     /// Then a folded name.
@@ -43,9 +62,39 @@ impl Keys {
         self.table(b't').and(local(&parent.to_bytes()))
     }
 
+    /// Every entry that has a tombstone, the latest first.
+    pub(super) fn trash(self) -> Key<EntryId> {
+        self.table(b'd')
+    }
+
+    pub(super) fn trashed(self, seq: Seq) -> Key<EntryId> {
+        self.trash().and((!seq.0).to_be_bytes())
+    }
+
+    pub(super) fn shifts(self) -> Key<Shift> {
+        self.table(b'h')
+    }
+
+    pub(super) fn shift(self, seq: Seq) -> Key<Shift> {
+        self.shifts().and(seq.0.to_be_bytes())
+    }
+
+    /// For each millisecond that has events, itself and the first of them.
+    pub(super) fn instants(self) -> Key<(Time, Seq)> {
+        self.table(b'i')
+    }
+
+    pub(super) fn instant(self, time: Time) -> Key<(Time, Seq)> {
+        self.instants().and(sortable(time))
+    }
+
+    pub(super) fn all_versions(self) -> Key<Replaced> {
+        self.table(b'v')
+    }
+
     /// A file's replaced versions, newest first. The current one is in its entry.
     pub(super) fn versions(self, file: EntryId) -> Key<Replaced> {
-        self.table(b'v').and(local(&file.to_bytes()))
+        self.all_versions().and(local(&file.to_bytes()))
     }
 
     pub(super) fn version(self, file: EntryId, seq: Seq) -> Key<Replaced> {
@@ -65,16 +114,40 @@ impl Keys {
         self.table(b'r').and(era.0.to_be_bytes())
     }
 
+    pub(super) fn chunks(self) -> Key<Indexed> {
+        self.table(b'c')
+    }
+
     pub(super) fn chunk(self, hash: Hash) -> Key<Indexed> {
-        self.table(b'c').and(hash.0)
+        self.chunks().and(hash.0)
+    }
+
+    pub(super) fn packs(self) -> Key<Pack> {
+        self.table(b'p')
     }
 
     pub(super) fn pack(self, id: PackId) -> Key<Pack> {
-        self.table(b'p').and(id.0.to_be_bytes())
+        self.packs().and(id.0.to_be_bytes())
     }
 
-    pub(super) fn page(self, hash: Hash) -> Key<Vec<Chunk>> {
-        self.table(b'm').and(hash.0)
+    pub(super) fn pages(self) -> Key<Staged> {
+        self.table(b'm')
+    }
+
+    pub(super) fn page(self, hash: Hash) -> Key<Staged> {
+        self.pages().and(hash.0)
+    }
+
+    pub(super) fn upkeep(self) -> Key<Upkeep> {
+        self.table(b'g')
+    }
+
+    pub(super) fn devices(self) -> Key<Device> {
+        self.table(b'k')
+    }
+
+    pub(super) fn device(self, account: AccountId, id: &str) -> Key<Device> {
+        self.devices().and(account.to_bytes()).and(id)
     }
 
     pub(super) fn sessions(self) -> Key<Session> {

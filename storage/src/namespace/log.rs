@@ -6,9 +6,12 @@ use tidemark_protocol::{Case, Code, Cursor, EntryId, Era, NamespaceId, Seq, Time
 use tidemark_raft::{Fault, codec, kv};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Author;
+use super::cycle::{Cycle, Upkeep};
 use super::entry::Entry;
 use super::keys::Keys;
+use super::past::Horizon;
+use super::tree::Tree;
+use super::{Author, Ledger, Share};
 use crate::error::{Result, refuse};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -19,9 +22,17 @@ pub(super) struct Head {
     /// Just before the oldest event that is kept.
     pub(super) trimmed: Cursor,
     /// The first event of the cursor's era.
-    era_began: Seq,
+    pub(super) era_began: Seq,
     pub(super) sessions_opened: Seq,
+    pub(super) open_sessions: u32,
+    pub(super) devices: u32,
     pub(super) damage_seen_at: Option<Time>,
+    /// The time of the latest event.
+    pub(super) latest_at: Time,
+    pub(super) horizon: Horizon,
+    pub(super) ledger: Ledger,
+    pub(super) cycle: Cycle,
+    pub(super) share: Share,
 }
 
 /// One change to one entry. It holds no pack locations, so it means the same in any region.
@@ -50,6 +61,11 @@ pub(super) struct Logged {
 }
 
 impl Logged {
+    /// Whether its digest is the one that follows from the cursor's.
+    pub(super) fn follows(&self, cursor: Cursor) -> bool {
+        self.digest == xxh3_64_with_seed(&self.event, cursor.digest)
+    }
+
     /// The event, and the cursor just after it.
     pub(super) fn open(&self) -> Result<(Event, Cursor), Fault> {
         let event: Event = codec::decode(&self.event)?;
@@ -64,6 +80,7 @@ impl Head {
         state: &mut dyn kv::Write,
         id: NamespaceId,
         case: Case,
+        now: Time,
     ) -> Result<Self, Fault> {
         let start = Cursor::start(id);
         let head = Self {
@@ -72,8 +89,16 @@ impl Head {
             trimmed: start,
             era_began: Seq(0),
             sessions_opened: Seq(0),
+            open_sessions: 0,
+            devices: 0,
             damage_seen_at: None,
+            latest_at: Time::default(),
+            horizon: Horizon::default(),
+            ledger: Ledger::default(),
+            cycle: Cycle::default(),
+            share: Share::default(),
         };
+        head.keys().upkeep().put(state, &Upkeep::new(now))?;
         head.keys().entry(EntryId::root(id)).put(state, &Entry::root(id))?;
         head.save(state)?;
         Ok(head)
@@ -81,6 +106,10 @@ impl Head {
 
     pub(super) fn keys(&self) -> Keys {
         Keys(self.cursor.namespace)
+    }
+
+    pub(super) fn tree<'a>(&self, state: &'a dyn kv::Read) -> Tree<'a> {
+        Tree { state, keys: self.keys(), case: self.case, expiring: self.horizon.expiring() }
     }
 
     pub(super) fn save(&self, state: &mut dyn kv::Write) -> Result<(), Fault> {
@@ -93,6 +122,10 @@ impl Head {
         if event.era != self.cursor.era {
             self.keys().era(self.cursor.era).put(state, &(self.era_began..=self.cursor.seq))?;
             self.era_began = event.seq;
+        }
+        if event.time > self.latest_at {
+            self.keys().instant(event.time).put(state, &(event.time, event.seq))?;
+            self.latest_at = event.time;
         }
         let bytes = codec::encode(event)?;
         let digest = xxh3_64_with_seed(&bytes, self.cursor.digest);

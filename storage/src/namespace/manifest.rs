@@ -3,10 +3,12 @@
 
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::limits::{PAGE_CHUNKS, SHORT_MANIFEST_CHUNKS};
-use tidemark_protocol::{Chunk, Hash, manifest_hash, total_size};
+use tidemark_protocol::{Chunk, Code, Hash, Time, manifest_hash, total_size};
 use tidemark_raft::{Fault, kv};
 
 use super::keys::Keys;
+use super::log::Head;
+use crate::error::{Error, refuse};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Manifest {
@@ -16,8 +18,16 @@ pub enum Manifest {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PageRef {
-    hash: Hash,
+    pub(super) hash: Hash,
     size: u64,
+}
+
+/// A stored page.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Staged {
+    /// As for a chunk.
+    pub(super) named_at: Time,
+    pub(super) chunks: Vec<Chunk>,
 }
 
 /// One page's worth of a manifest, short or long.
@@ -79,15 +89,40 @@ impl Segment {
     ) -> Result<Option<Vec<Chunk>>, Fault> {
         match self {
             Self::Inline(chunks) => Ok(Some(chunks)),
-            Self::Stored(page) => keys.page(page.hash).get(state),
+            Self::Stored(page) => Ok(keys.page(page.hash).get(state)?.map(|it| it.chunks)),
         }
+    }
+
+    /// Loads it for a version or a session to name, which keeps it from collection.
+    pub(super) fn name(
+        self,
+        state: &mut dyn kv::Write,
+        head: &Head,
+        now: Time,
+    ) -> Result<Vec<Chunk>, Error> {
+        let key = match self {
+            Self::Inline(chunks) => return Ok(chunks),
+            Self::Stored(page) => head.keys().page(page.hash),
+        };
+        let Some(mut staged) = key.get(state)? else {
+            let detail = "a page of the manifest is not staged; send the request again";
+            return refuse(Code::ChunksMissing, detail);
+        };
+        if staged.named_at < head.cycle.began {
+            staged.named_at = now;
+            key.put(state, &staged)?;
+        }
+        Ok(staged.chunks)
     }
 }
 
 pub(super) fn stage(
     state: &mut dyn kv::Write,
     keys: Keys,
-    pages: &[Vec<Chunk>],
+    now: Time,
+    pages: Vec<Vec<Chunk>>,
 ) -> Result<(), Fault> {
-    pages.iter().try_for_each(|page| keys.page(manifest_hash(page)).put(state, page))
+    pages.into_iter().try_for_each(|chunks| {
+        keys.page(manifest_hash(&chunks)).put(state, &Staged { named_at: now, chunks })
+    })
 }

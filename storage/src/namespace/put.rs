@@ -8,7 +8,7 @@ use super::action::Put;
 use super::entry::{Body, Entry, Link};
 use super::transaction::{Step, Transaction, Vacancy, unchanged};
 use super::tree::{Found, Route, join};
-use super::{Outcome, Target, Version, chunks};
+use super::{Outcome, Target, Version};
 use crate::Refusal;
 use crate::error::{Result, refuse, reply};
 
@@ -33,7 +33,7 @@ pub(super) fn decide(transaction: &mut Transaction, put: Put) -> Result<Outcome>
         let detail = format!("If-Match or If-None-Match does not hold for {:?}", route.path());
         return stale(Code::PreconditionFailed, detail, current);
     }
-    chunks::require(tree.state, tree.keys, put.content.manifest())?;
+    transaction.require(&put.content)?;
 
     match route.occupant() {
         None => onto_nothing(transaction, put, route, named),

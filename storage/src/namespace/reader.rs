@@ -1,39 +1,54 @@
 //! Queries on one namespace, against one unchanging view of its shard. They may block on the disk.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use tidemark_protocol::{
-    AccountId, Chunk, Code, Cursor, EntryId, Hash, NamespaceId, Seq, SessionId, Time, VersionId,
-    wire,
+    AccountId, Chunk, Code, Cursor, EntryId, Hash, NamespaceId, SessionId, VersionId, wire,
 };
 use tidemark_raft::{Fault, kv};
 
-use super::keys::Keys;
+use super::entry::Entry;
+use super::keys::{Keys, hash_in};
 use super::log::Head;
 use super::tree::{Found, Tree, child_path};
-use super::{Placement, Segment, Session, Snapshot, Target, Version, chunks, session};
+use super::{Ledger, Placement, Segment, Session, Snapshot, Target, Version, session};
 use crate::error::{Result, refuse};
 use crate::{Clock, Paging};
 
 pub struct Reader<'a> {
     pub(super) state: &'a dyn kv::Scan,
     pub(super) head: Head,
+    /// In a dry run, the sessions that count as ended.
+    pub(super) rehearsal: Option<HashSet<SessionId>>,
 }
+
+/// A snapshot is the cheaper way once more changes are left than this, and than twice the entries.
+const FAR_BEHIND: u64 = 1000;
 
 impl<'a> Reader<'a> {
     pub fn open(state: &'a dyn kv::Scan, id: NamespaceId) -> Result<Self> {
         match Keys(id).head().get(state)? {
-            Some(head) => Ok(Self { state, head }),
+            Some(head) => Ok(Self { state, head, rehearsal: None }),
             None => refuse(Code::NotFound, format!("there is no namespace {id}")),
         }
     }
 
-    fn keys(&self) -> Keys {
+    pub(super) fn keys(&self) -> Keys {
         self.head.keys()
     }
 
-    fn tree(&self) -> Tree<'a> {
-        Tree { state: self.state, keys: self.keys(), case: self.head.case }
+    pub(super) fn tree(&self) -> Tree<'a> {
+        self.head.tree(self.state)
+    }
+
+    /// Those that have no tombstone, by name.
+    pub(super) fn children(
+        &self,
+        folder: EntryId,
+    ) -> impl Iterator<Item = Result<Entry, Fault>> + use<'a> {
+        let (keys, state) = (self.keys(), self.state);
+        keys.children(folder).records(state).map(move |id| keys.entry(id?).require(state))
     }
 
     /// Just after the latest event.
@@ -47,7 +62,16 @@ impl<'a> Reader<'a> {
 
     /// The total size of the visible files.
     pub fn size(&self) -> Result<u64> {
-        Ok(self.tree().entry(EntryId::root(self.keys().0))?.size())
+        Ok(self.tree().root()?.size())
+    }
+
+    /// How many entries are visible, not counting the root.
+    pub fn entry_count(&self) -> Result<u64> {
+        Ok(self.tree().root()?.holds().count)
+    }
+
+    pub fn ledger(&self) -> Ledger {
+        self.head.ledger
     }
 
     pub fn listing(&self, target: &Target, paging: &Paging) -> Result<wire::Listing> {
@@ -104,7 +128,8 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Up to `limit` changes after `cursor`, or from the first if there is none.
+    /// Up to `limit` changes after `cursor`, or from the first if there is none. A `snapshot_url` is
+    /// left empty, for the front end to fill in.
     pub fn changes(&self, cursor: Option<Cursor>, limit: usize) -> Result<wire::Changes> {
         let mut next_cursor = cursor.unwrap_or(Cursor::start(self.keys().0));
         self.head.check_continuable(self.state, next_cursor)?;
@@ -120,17 +145,28 @@ impl<'a> Reader<'a> {
             }
             changes.push(event.into());
         }
-        Ok(wire::Changes { changes, next_cursor, has_more: next_cursor != self.cursor() })
+        let left = self.cursor().seq.0 - next_cursor.seq.0;
+        let is_far_behind = left > FAR_BEHIND && left > 2 * self.entry_count()?;
+        Ok(wire::Changes {
+            changes,
+            next_cursor,
+            has_more: left > 0,
+            snapshot_url: is_far_behind.then(String::new),
+            damage_seen_at: self.head.damage_seen_at.filter(|_| self.ledger().damaged_chunks > 0),
+        })
     }
 
     pub fn chunks(&self, segment: Segment) -> Result<Vec<Chunk>> {
-        let missing = || Fault::Inconsistent("a manifest has lost a page".into());
-        Ok(segment.load(self.state, self.keys())?.ok_or_else(missing)?)
+        match segment.load(self.state, self.keys())? {
+            Some(chunks) => Ok(chunks),
+            None => refuse(Code::NotFound, "a page of the manifest is gone; it may have expired"),
+        }
     }
 
-    /// Whether a version may name the chunk.
-    pub fn holds(&self, hash: Hash) -> Result<bool> {
-        Ok(chunks::held(self.state, self.keys(), hash)?.is_some())
+    /// Where a chunk is, if an upload can count on it. One that is marked may go at any moment.
+    pub fn dependable(&self, hash: Hash) -> Result<Option<Placement>> {
+        let indexed = self.keys().chunk(hash).get(self.state)?;
+        Ok(indexed.filter(|it| !it.damaged && it.marked_at.is_none()).map(|it| it.placement(hash)))
     }
 
     /// Whether damage was found so lately that there may be more.
@@ -140,15 +176,23 @@ impl<'a> Reader<'a> {
         Ok(self.clock()?.now.since(seen) < SUSPICION)
     }
 
+    pub fn place(&self, hash: Hash) -> Result<Option<Placement>> {
+        Ok(self.keys().chunk(hash).get(self.state)?.map(|indexed| indexed.placement(hash)))
+    }
+
     pub fn locate(&self, hash: Hash) -> Result<Placement> {
-        match self.keys().chunk(hash).get(self.state)? {
-            Some(indexed) => Ok(Placement {
-                chunk: Chunk { hash, size: indexed.size },
-                location: indexed.location,
-                damaged: indexed.damaged,
-            }),
+        match self.place(hash)? {
+            Some(placement) => Ok(placement),
             None => refuse(Code::NotFound, format!("this namespace holds no chunk {hash}")),
         }
+    }
+
+    /// The whole index from a hash on, in order.
+    pub fn placements(&self, from: Hash) -> impl Iterator<Item = Result<Placement, Fault>> {
+        self.keys().chunks().each(self.state, &from.0).map(|pair| {
+            let (suffix, indexed) = pair?;
+            Ok(indexed.placement(hash_in(&suffix)?))
+        })
     }
 
     pub fn session(&self, id: SessionId, account: AccountId) -> Result<Session> {
@@ -158,27 +202,5 @@ impl<'a> Reader<'a> {
     /// Oldest first.
     pub fn snapshots(&self) -> Result<Vec<Snapshot>> {
         Ok(self.keys().snapshots().get(self.state)?.unwrap_or_default())
-    }
-
-    /// Up to `limit` of the sessions that were opened more than `age` before `now`.
-    pub fn old_sessions(&self, now: Time, age: Duration, limit: usize) -> Result<Vec<SessionId>> {
-        let sessions = self.keys().sessions().scan(self.state, &[], limit)?.records.into_iter();
-        Ok(sessions
-            .take_while(|session| now.since(session.opened_at) > age)
-            .map(|session| session.id)
-            .collect())
-    }
-
-    /// The oldest event that is kept, and the first one that is no more than `age` before `now`.
-    pub fn old_events(&self, now: Time, age: Duration) -> Result<std::ops::Range<Seq>> {
-        let oldest = self.head.trimmed.seq.next();
-        // A shard's time never falls, so the events are sorted by it.
-        let (mut low, mut high) = (oldest.0, self.cursor().seq.next().0);
-        while low < high {
-            let middle = low.midpoint(high);
-            let (event, _) = self.keys().event(Seq(middle)).require(self.state)?.open()?;
-            if now.since(event.time) > age { low = middle + 1 } else { high = middle }
-        }
-        Ok(oldest..Seq(low))
     }
 }

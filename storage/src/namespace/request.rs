@@ -7,8 +7,9 @@ use tidemark_protocol::{
 };
 
 use super::action::{Base, Commit, Op, Put, Spot};
-use super::{Action, Author, Content, Manifest, Placement, Precondition, Target};
-use crate::control::check_label;
+use super::device::Report;
+use super::{Action, Author, Content, Manifest, Placement, Planned, Precondition, Target};
+use crate::control::{QuotaRound, check_label};
 use crate::{Claim, Refusal};
 
 type Result<T> = std::result::Result<T, Refusal>;
@@ -16,11 +17,15 @@ type Result<T> = std::result::Result<T, Refusal>;
 /// Pages in one command: about a megabyte.
 const STAGED_PAGES: usize = 24;
 
+const CONTENT_ROUTE: &str = "content";
+
 /// Who is asking, and in which namespace.
 #[derive(Clone)]
 pub struct Asker {
     pub author: Author,
     pub namespace: NamespaceId,
+    /// None if the namespace's owner has no quota.
+    pub quota: Option<QuotaRound>,
 }
 
 /// An action, and the pages of its long manifests.
@@ -39,6 +44,12 @@ impl Prepared {
                 .collect(),
             self.action,
         )
+    }
+}
+
+impl From<Action> for Prepared {
+    fn from(action: Action) -> Self {
+        Self { pages: Vec::new(), action }
     }
 }
 
@@ -70,6 +81,7 @@ impl Asker {
             .collect();
         let commit = Commit {
             author: self.author(request.device)?,
+            quota: self.quota,
             claim: self.claim(request.idempotency_key, "commit", &ops)?,
             after: request.after_cursor,
             placements: Vec::new(),
@@ -83,12 +95,38 @@ impl Asker {
         let put = put(streamed.put, streamed.precondition, &mut pages)?;
         let commit = Commit {
             author: self.author(streamed.device)?,
-            claim: self.claim(streamed.idempotency_key, "content", &put)?,
+            quota: self.quota,
+            claim: self.claim(streamed.idempotency_key, CONTENT_ROUTE, &put)?,
             after: None,
             placements: streamed.placements,
             ops: vec![Op::Put(put)],
         };
         Ok(Prepared { pages, action: Action::Commit(commit) })
+    }
+
+    /// The key of a streamed put, whose content is not known yet.
+    pub fn put_key(&self, key: Option<String>) -> Result<Option<Claim>> {
+        self.claim(key, CONTENT_ROUTE, &())
+    }
+
+    /// One commit's worth of a plan.
+    pub fn planned(&self, steps: Vec<Planned>, device: Option<String>) -> Result<Prepared> {
+        let commit = Commit {
+            author: self.author(device)?,
+            quota: self.quota,
+            claim: None,
+            after: None,
+            placements: Vec::new(),
+            ops: steps.into_iter().map(|step| step.op).collect(),
+        };
+        Ok(Action::Commit(commit).into())
+    }
+
+    /// `default_id` stands in for a `deviceId` that was left out.
+    pub fn report(&self, report: wire::DeviceReport, default_id: String) -> Result<Action> {
+        let id = check_label("a device's id", &report.device_id.unwrap_or(default_id))?.to_owned();
+        let author = self.author(report.device)?;
+        Ok(Action::Report(Report { id, author, cursor: report.cursor }))
     }
 
     /// For the file `file_id`, or else for the request's path.
@@ -116,10 +154,8 @@ impl Asker {
         let mut pages = Vec::new();
         let put = Box::new(put(wire, Precondition::default(), &mut pages)?);
         let claim = self.claim(request.idempotency_key, "open session", &put)?;
-        Ok(Prepared {
-            pages,
-            action: Action::OpenSession { author: self.author(request.device)?, claim, put },
-        })
+        let (author, quota) = (self.author(request.device)?, self.quota);
+        Ok(Prepared { pages, action: Action::OpenSession { author, quota, claim, put } })
     }
 
     pub fn commit_session(
@@ -129,8 +165,8 @@ impl Asker {
     ) -> Result<Prepared> {
         let manifest_hash = request.manifest_hash;
         let claim = self.claim(request.idempotency_key, "commit session", &(id, manifest_hash))?;
-        let action = Action::CommitSession { id, account: self.account(), claim, manifest_hash };
-        Ok(Prepared { pages: Vec::new(), action })
+        let (account, quota) = (self.account(), self.quota);
+        Ok(Action::CommitSession { id, account, quota, claim, manifest_hash }.into())
     }
 
     fn account(&self) -> AccountId {
@@ -173,6 +209,11 @@ fn op(op: wire::Op, pages: &mut Vec<Vec<Chunk>>) -> Result<Op> {
             target: target(op.file_id, op.parent_id, op.path)?,
             base: Base { version: op.base_version_id, seq: op.base_seq },
             version: op.version_id,
+            on_conflict: op.on_conflict.unwrap_or(if op.to.is_some() {
+                OnConflict::Fail
+            } else {
+                OnConflict::Copy
+            }),
             to: op.to.map(|to| spot(None, to)).transpose()?,
         },
     })
@@ -216,7 +257,11 @@ fn put(put: wire::Put, precondition: Precondition, pages: &mut Vec<Vec<Chunk>>) 
     })
 }
 
-fn target(id: Option<EntryId>, parent: Option<EntryId>, path: Option<String>) -> Result<Target> {
+pub fn target(
+    id: Option<EntryId>,
+    parent: Option<EntryId>,
+    path: Option<String>,
+) -> Result<Target> {
     match (id, parent, path) {
         (Some(id), None, None) => Ok(Target::Id(id)),
         (None, parent, Some(path)) => spot(parent, path).map(Target::At),

@@ -2,14 +2,15 @@
 //! read off the chunk index, so any node can go on with any upload.
 
 use serde::{Deserialize, Serialize};
-use tidemark_protocol::{AccountId, Code, Hash, SessionId, Time};
+use tidemark_protocol::{AccountId, Code, Hash, SessionId, Time, limits};
 use tidemark_raft::kv;
 
 use super::action::{Op, Put};
+use super::chunks::Namer;
 use super::keys::Keys;
 use super::log::Head;
-use super::tree::Tree;
-use super::{Author, Committed, Manifest, Moment, Target, chunks, transaction};
+use super::{Author, Committed, Manifest, Moment, Room, Target, chunks, quota, transaction};
+use crate::control::QuotaRound;
 use crate::error::{Result, refuse};
 
 #[derive(Serialize, Deserialize)]
@@ -23,6 +24,11 @@ pub struct Session {
 }
 
 impl Session {
+    /// The manifest, unless it has been committed.
+    pub(super) fn awaited(&self) -> Option<&Manifest> {
+        self.committed.is_none().then(|| self.manifest())
+    }
+
     pub fn manifest(&self) -> &Manifest {
         self.put.content.manifest()
     }
@@ -32,19 +38,29 @@ pub(super) fn open(
     state: &mut dyn kv::Write,
     moment: Moment,
     mut head: Head,
-    author: Author,
+    (author, quota): (Author, Option<QuotaRound>),
     put: Put,
 ) -> Result<SessionId> {
-    let keys = head.keys();
+    let (keys, tree) = (head.keys(), head.tree(state));
     if let Target::Id(id) = put.target
-        && (Tree { state, keys, case: head.case }).entry(id)?.is_folder()
+        && tree.entry(id)?.is_folder()
     {
         return refuse(Code::NotAFile, format!("{id} is a folder"));
     }
-    for segment in put.content.manifest().segments() {
-        // Refuses a wrong size now, while the idempotency key is still free.
-        chunks::missing(state, keys, &segment.load(state, keys)?.unwrap_or_default())?;
+    if head.open_sessions >= limits::OPEN_SESSIONS {
+        let detail = format!(
+            "a namespace has at most {} open upload sessions; commit or abort some",
+            limits::OPEN_SESSIONS
+        );
+        return refuse(Code::TooLarge, detail);
     }
+    if let Some(round) = quota {
+        let growth = put.content.size().saturating_sub(quota::replaceable(tree, &put.target)?);
+        Room::of(&head, state, round)?.check("the file", growth)?;
+    }
+    // This also refuses a wrong size now, while the idempotency key is still free.
+    chunks::name(state, &mut head, (Namer::Session, moment.clock.now), put.content.manifest())?;
+    head.open_sessions += 1;
     head.sessions_opened = head.sessions_opened.next();
     head.save(state)?;
     let id = SessionId { namespace: keys.0, seq: head.sessions_opened, era: moment.era };
@@ -73,6 +89,7 @@ pub(super) fn commit(
     moment: Moment,
     head: Head,
     owned: (SessionId, AccountId),
+    quota: Option<QuotaRound>,
     manifest_hash: Hash,
 ) -> Result<Committed> {
     let keys = head.keys();
@@ -87,9 +104,18 @@ pub(super) fn commit(
     if let Some(committed) = session.committed {
         return Ok(committed);
     }
-    let committed =
-        transaction::run(state, moment, head, &session.author, vec![Op::Put(session.put.clone())])?;
+    let head = Head { open_sessions: head.open_sessions - 1, ..head };
+    let ops = vec![Op::Put(session.put.clone())];
+    let committed = transaction::run(state, moment, head, (&session.author, quota), ops)?;
     session.committed = Some(committed.clone());
     keys.session(session.id).put(state, &session)?;
     Ok(committed)
+}
+
+/// Says whether there was one. The caller saves the head.
+pub(super) fn end(state: &mut dyn kv::Write, head: &mut Head, id: SessionId) -> Result<bool> {
+    let Some(session) = head.keys().session(id).get(state)? else { return Ok(false) };
+    head.open_sessions -= u32::from(session.committed.is_none());
+    head.keys().session(id).delete(state);
+    Ok(true)
 }

@@ -1,9 +1,12 @@
 //! The namespace machine, run in memory.
 
+mod collection;
 mod cursors;
 mod formats;
 mod model;
 mod properties;
+mod quota;
+mod rewind;
 mod rules;
 
 use serde_json::{Value, json};
@@ -33,6 +36,7 @@ fn asker() -> Asker {
     Asker {
         author: Author { account: AccountId(1), device: "laptop".into() },
         namespace: NAMESPACE,
+        quota: None,
     }
 }
 
@@ -69,7 +73,7 @@ impl Fixture {
         let mut fixture = Self { state: kv::Memory::default(), stamp, log: Vec::new() };
         fixture.apply(Action::Create(Case::Insensitive)).unwrap();
         let placements = ["a", "bb", "ccc"].map(|content| placement(chunk(content), 1));
-        fixture.apply(Action::Register(placements.into())).unwrap();
+        fixture.register(placements.into()).unwrap();
         fixture
     }
 
@@ -77,6 +81,10 @@ impl Fixture {
         let command = Command::Namespace(NAMESPACE, action);
         self.log.push((self.stamp, command.clone()));
         Shard::default().apply(&mut self.state, self.stamp, command).unwrap()
+    }
+
+    fn register(&mut self, placements: Vec<Placement>) -> Reply {
+        self.apply(Action::Register { placements, hits: Vec::new(), hold: None })
     }
 
     fn run(&mut self, prepared: Prepared) -> Reply {

@@ -12,8 +12,9 @@ use super::entry::{Body, Entry, Link};
 use super::evolve::evolve;
 use super::log::{Event, Head};
 use super::tree::{Found, Route, Tree, join};
-use super::{Author, Committed, Content, Moment, Outcome, Version, decide};
+use super::{Author, Committed, Content, Moment, Outcome, Room, Version, chunks, decide};
 use crate::Refusal;
+use crate::control::QuotaRound;
 use crate::error::{Result, refuse, reply};
 
 /// Of each listed failure, since it may quote two long paths.
@@ -25,6 +26,8 @@ pub(super) struct Transaction<'a> {
     pub(super) moment: Moment,
     pub(super) author: &'a Author,
     events: Vec<Event>,
+    /// What the op under way has added to the namespace's size.
+    growth: i128,
 }
 
 /// An event, less what the transaction fills in.
@@ -45,27 +48,35 @@ pub(super) struct Vacancy {
 pub(super) fn run(
     state: &mut dyn kv::Write,
     moment: Moment,
-    mut head: Head,
-    author: &Author,
+    head: Head,
+    (author, quota): (&Author, Option<QuotaRound>),
     ops: Vec<Op>,
 ) -> Result<Committed> {
     let overlay = Metered { overlay: kv::Overlay::new(state), reads: Cell::new(0) };
-    let mut transaction = Transaction { overlay, head, moment, author, events: Vec::new() };
-    let mut outcomes = Vec::with_capacity(ops.len());
+    let events = Vec::new();
+    let mut transaction = Transaction { overlay, head, moment, author, events, growth: 0 };
+    let (mut outcomes, mut growths) = (Vec::with_capacity(ops.len()), Vec::new());
     let mut refusal: Option<Refusal> = None;
     for (index, op) in ops.into_iter().enumerate() {
         match reply(decide::op(&mut transaction, op))? {
             Ok(outcome) => outcomes.push(outcome),
             Err(failed) => add_failure(&mut refusal, index, failed),
         }
+        growths.extend(quota.map(|_| std::mem::take(&mut transaction.growth)));
         transaction.check_size()?;
+    }
+    if let (None, Some(round)) = (&refusal, quota) {
+        let room = Room::of(&head, state, round)?;
+        for (index, failed) in room.misfits(&growths, &outcomes) {
+            add_failure(&mut refusal, index, failed);
+        }
     }
     if let Some(refusal) = refusal {
         return Err(refusal.into());
     }
 
     let commit_seq = Seq(transaction.next_seq().0 - 1);
-    let Transaction { overlay, events, .. } = transaction;
+    let Transaction { overlay, events, mut head, .. } = transaction;
     overlay.overlay.into_changes().write_to(state);
     for event in events {
         head.append(state, &Event { commit_seq, ..event })?;
@@ -91,7 +102,13 @@ fn add_failure(all: &mut Option<Refusal>, index: usize, failed: Refusal) {
 
 impl Transaction<'_> {
     pub(super) fn tree(&self) -> Tree<'_> {
-        Tree { state: &self.overlay, keys: self.head.keys(), case: self.head.case }
+        self.head.tree(&self.overlay)
+    }
+
+    /// Must come before any version that has this content.
+    pub(super) fn require(&mut self, content: &Content) -> Result<()> {
+        let now = self.moment.clock.now;
+        chunks::require(&mut self.overlay, &mut self.head, now, content.manifest())
     }
 
     pub(super) fn next_seq(&self) -> Seq {
@@ -141,6 +158,13 @@ impl Transaction<'_> {
         let seq = self.next_seq();
         after.entry.change_seq = seq;
         let outcome = Outcome { conflict, ..unchanged(&after) };
+        let size = i128::from(after.entry.size());
+        self.growth += match operation {
+            Operation::Create | Operation::Restore => size,
+            Operation::Update => size - i128::from(before.as_ref().map_or(0, Entry::size)),
+            Operation::Move => 0,
+            Operation::Delete => -size,
+        };
         let event = Event {
             seq,
             commit_seq: seq,
@@ -166,7 +190,7 @@ impl Transaction<'_> {
     ) -> Result<Outcome> {
         let seq = self.next_seq();
         let id = EntryId { namespace: self.head.cursor.namespace, seq, era: self.moment.era };
-        let entry = Entry { id, link: Some(vacancy.link), body, change_seq: seq, deleted_at: None };
+        let entry = Entry { id, link: Some(vacancy.link), body, change_seq: seq, tombstone: None };
         let after = Found { entry, path: vacancy.path };
         self.emit(Step { conflict, ..Step::new(Operation::Create, None, after) })
     }
@@ -210,7 +234,7 @@ impl Vacancy {
 
     /// The entry, moved here and without its tombstone.
     pub(super) fn fill(self, entry: Entry) -> Found {
-        Found { entry: Entry { link: Some(self.link), deleted_at: None, ..entry }, path: self.path }
+        Found { entry: Entry { link: Some(self.link), tombstone: None, ..entry }, path: self.path }
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use tidemark_protocol::{Case, Code, EntryId, Name, VersionId};
+use tidemark_protocol::{Case, Code, EntryId, Name, Seq, VersionId};
 use tidemark_raft::{Fault, kv};
 
 use super::action::Spot;
@@ -18,6 +18,8 @@ pub(super) struct Tree<'a> {
     pub(super) state: &'a dyn kv::Read,
     pub(super) keys: Keys,
     pub(super) case: Case,
+    /// Tombstones up to here have expired, and some of what they cover is yet to be purged.
+    pub(super) expiring: Option<Seq>,
 }
 
 /// A visible entry and its path.
@@ -69,7 +71,7 @@ impl Tree<'_> {
     /// Visible or not.
     pub(super) fn entry(&self, id: EntryId) -> Result<Entry> {
         match self.keys.entry(id).get(self.state)? {
-            Some(entry) if entry.id == id => Ok(entry),
+            Some(entry) if entry.id == id && !self.has_expired(&entry)? => Ok(entry),
             _ => refuse(Code::NotFound, format!("there is no file or folder {id}")),
         }
     }
@@ -80,7 +82,28 @@ impl Tree<'_> {
 
     /// The entry that was deleted at this name last.
     pub(super) fn tombstone(&self, parent: EntryId, name: &Name) -> Result<Option<Entry>, Fault> {
-        self.indexed(self.keys.tombstones(parent), name)
+        match self.indexed(self.keys.tombstones(parent), name)? {
+            Some(entry) if !self.has_expired(&entry)? => Ok(Some(entry)),
+            _ => Ok(None),
+        }
+    }
+
+    /// No op can reach such an entry, so an expired folder stands still while it is purged.
+    pub(super) fn has_expired(&self, entry: &Entry) -> Result<bool, Fault> {
+        let Some(horizon) = self.expiring else { return Ok(false) };
+        let is_old = |entry: &Entry| entry.tombstone.as_ref().is_some_and(|it| it.seq <= horizon);
+        Ok(is_old(entry) || self.ancestors(entry)?.iter().any(is_old))
+    }
+
+    pub(super) fn root(&self) -> Result<Entry, Fault> {
+        self.keys.entry(EntryId::root(self.keys.0)).require(self.state)
+    }
+
+    /// Where an entry is or was.
+    pub(super) fn path_of(&self, entry: &Entry) -> Result<String, Fault> {
+        let above = self.ancestors(entry)?;
+        let line = above.iter().rev().chain([entry]);
+        Ok(line.fold(String::new(), |path, step| child_path(&path, step)))
     }
 
     fn indexed(&self, index: Key<EntryId>, name: &Name) -> Result<Option<Entry>, Fault> {
@@ -110,7 +133,7 @@ impl Tree<'_> {
         let mut route =
             Route { reached: Found { entry: root, path: String::new() }, rest: VecDeque::new() };
         for step in line.into_iter().rev().chain([entry]) {
-            if route.rest.is_empty() && step.deleted_at.is_none() {
+            if route.rest.is_empty() && step.tombstone.is_none() {
                 route.reached.descend(step);
             } else {
                 route.rest.extend(step.link.map(|link| link.name));
@@ -198,8 +221,8 @@ impl Tree<'_> {
     }
 
     pub(super) fn is_visible(&self, entry: &Entry) -> Result<bool, Fault> {
-        Ok(entry.deleted_at.is_none()
-            && self.ancestors(entry)?.iter().all(|folder| folder.deleted_at.is_none()))
+        Ok(entry.tombstone.is_none()
+            && self.ancestors(entry)?.iter().all(|folder| folder.tombstone.is_none()))
     }
 
     /// One of a file's versions, current or replaced.

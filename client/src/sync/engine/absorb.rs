@@ -38,6 +38,11 @@ impl Engine {
                 self.contact.in_turn = false;
                 self.conclude(outcome);
             }
+            Report::Reported(succeeded) => {
+                self.upkeep.reported(succeeded, self.env.clock.elapsed())
+            }
+            Report::Damage(damage) => self.upkeep.listed(damage, self.env.clock.elapsed()),
+            Report::Healed(succeeded) => self.upkeep.healed(succeeded, self.env.clock.elapsed()),
             Report::Transferred(ticket, results) => {
                 self.agenda.finish(&ticket).into_iter().for_each(|id| self.trees.replan(id));
                 for (id, result) in results {
@@ -78,6 +83,9 @@ impl Engine {
                 self.contact.outage = None;
                 self.feed.position.acknowledged = Some(committed.cursor);
                 self.activities.append(&mut journal.activities);
+                if journal.has_deletes() {
+                    self.agenda.retry_over_quota().into_iter().for_each(|id| self.trees.replan(id));
+                }
                 journal.succeed(&mut self.trees, &committed);
             }
             Err(error) => match error.problem().filter(|_| !is_outage(&error)) {
@@ -119,6 +127,10 @@ impl Engine {
         match fault {
             Fault::Disk(error) => self.fail_on_disk(id, id, &error),
             Fault::Server(error) if is_outage(&error) => self.lose_contact(error),
+            Fault::Server(error) if error.code() == Some(Code::QuotaExceeded) => {
+                let reason = Reason::OverQuota(error.to_string());
+                self.agenda.fail(id, reason, self.env.clock.elapsed());
+            }
             Fault::Server(error) => {
                 // The version may be gone, and the feed would then have the news.
                 self.contact.heard = Some(Seq(u64::MAX));

@@ -36,7 +36,12 @@ impl Engine {
         let may_listen = self.config.purpose == Purpose::Follow && self.contact.listen_at <= now;
         if may_listen && self.is_steady() && !self.contact.listening && !self.contact.in_turn {
             self.contact.listening = true;
-            jobs.extend(self.feed.position.cursor.map(Job::Listen));
+            jobs.extend(
+                self.feed
+                    .position
+                    .cursor
+                    .map(|cursor| Job::Listen(cursor, self.feed.damage_seen_at)),
+            );
         }
     }
 

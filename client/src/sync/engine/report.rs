@@ -10,8 +10,12 @@ use crate::sync::status::{Activity, Held, Progress, Reason, State, Status};
 use crate::sync::trees::NodeId;
 
 impl Engine {
-    /// Whether all is done that can be without the user, or without a long wait.
     pub(in crate::sync) fn is_settled(&self) -> bool {
+        self.is_synced() && !self.is_upkeep_under_way()
+    }
+
+    /// Whether all is done that can be without the user, or without a long wait.
+    pub(super) fn is_synced(&self) -> bool {
         self.is_steady()
             && !self.contact.in_turn
             && self.contact.heard.is_none()

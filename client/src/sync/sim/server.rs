@@ -88,10 +88,13 @@ impl Backend {
         self.reader().cursor()
     }
 
-    pub(super) fn commit(&mut self, commit: Commit) -> Result<Committed> {
+    fn asker(&self) -> Asker {
         let author = Author { account: AccountId(1), device: "web".into() };
-        let asker = Asker { author, namespace: self.binding.namespace };
-        let (staging, last) = asker.commit(commit).map_err(refused)?.into_actions();
+        Asker { author, namespace: self.binding.namespace, quota: None }
+    }
+
+    pub(super) fn commit(&mut self, commit: Commit) -> Result<Committed> {
+        let (staging, last) = self.asker().commit(commit).map_err(refused)?.into_actions();
         staging.into_iter().try_for_each(|action| self.apply(action).map(drop))?;
         match self.apply(last)? {
             Done::Committed(committed) => Ok(committed.into()),
@@ -114,11 +117,12 @@ impl Backend {
     }
 
     fn store(&mut self, mut chunks: Vec<(Chunk, Bytes)>) {
-        chunks.retain(|(chunk, _)| !self.reader().holds(chunk.hash).unwrap());
+        chunks.retain(|(chunk, _)| self.reader().dependable(chunk.hash).unwrap().is_none());
         let location = Location { pack: PackId(1), offset: 0, length: 1 };
         let placements =
             chunks.iter().map(|&(chunk, _)| Placement { chunk, location, damaged: false });
-        self.apply(Action::Register(placements.collect())).unwrap();
+        self.apply(Action::Register { placements: placements.collect(), hits: vec![], hold: None })
+            .unwrap();
         self.uploaded_bytes += chunks.iter().map(|(_, content)| content.len()).sum::<usize>();
         self.chunks.extend(chunks.into_iter().map(|(chunk, content)| (chunk.hash, content)));
     }
@@ -278,6 +282,20 @@ impl Server for Wire {
 
     fn commit(&self, commit: Commit) -> Result<Committed> {
         self.call(Route::Commit, |backend| backend.commit(commit))
+    }
+
+    fn room(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    fn report(&self, report: &wire::DeviceReport) -> Result<()> {
+        let mut backend = self.backend();
+        let action = backend.asker().report(report.clone(), String::new()).map_err(refused)?;
+        backend.apply(action).map(drop)
+    }
+
+    fn damage(&self, _page: Option<&str>) -> Result<wire::Damage> {
+        self.backend().reader().damage(&Paging::first(usize::MAX)).map_err(refused)
     }
 
     fn upload(&self, chunks: Vec<(Chunk, Bytes)>) -> Sending<'_> {

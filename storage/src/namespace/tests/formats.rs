@@ -1,12 +1,15 @@
 //! Stored bytes are a promise to every later version. If a digest here moves, so has a format.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
-use tidemark_protocol::{Hash, SnapshotId, wire};
+use tidemark_protocol::{Hash, SnapshotId, Time, wire};
 use tidemark_raft::codec;
 use tidemark_raft::kv::Scan;
 
 use super::{Action, Fixture, asker, chunk, put};
-use crate::namespace::Snapshot;
+use crate::control::QuotaRound;
+use crate::namespace::{Chore, HoldId, Share, Snapshot, Terms};
 
 /// A history that leaves a record in every table.
 fn history() -> Fixture {
@@ -34,6 +37,18 @@ fn history() -> Fixture {
         kept_at: Default::default(),
     };
     fixture.apply(Action::KeepSnapshot(snapshot)).unwrap();
+    let report = wire::DeviceReport { device_id: None, device: None, cursor };
+    fixture.apply(asker().report(report, "id".into()).unwrap()).unwrap();
+    fixture
+        .apply(Action::Register { placements: vec![], hits: vec![], hold: Some(HoldId(4)) })
+        .unwrap();
+    fixture.apply(Action::Allow(Share { round: QuotaRound(5), bytes: 6 })).unwrap();
+    let grace = Duration::from_secs(7);
+    fixture.apply(Action::BeginCycle { grace }).unwrap();
+    let (terms, hash) = (Terms { since: Time::from_unix_ms(i64::MAX), grace }, chunk("a").hash);
+    fixture
+        .apply(Action::Tidy(terms, vec![Chore::Mark(hash), Chore::Scrubbed(Some(hash))]))
+        .unwrap();
     fixture
 }
 
@@ -46,11 +61,11 @@ fn the_state_is_pinned() {
     let pairs = history().state.scan(&[], &[], usize::MAX).unwrap();
     let tables: std::collections::BTreeSet<_> =
         pairs.iter().filter(|(key, _)| key[0] == 3).map(|(key, _)| key[9] as char).collect();
-    assert_eq!(String::from_iter(tables), "celmnprstuv");
-    assert_eq!(digest(&pairs), "31db1c4d198b0273");
+    assert_eq!(String::from_iter(tables), "cdeghiklmnprstuv");
+    assert_eq!(digest(&pairs), "64926a352bab2afa");
 }
 
 #[test]
 fn the_commands_are_pinned() {
-    assert_eq!(digest(&history().log), "d2f1ead8482ceb95");
+    assert_eq!(digest(&history().log), "027cc589c6d0fc12");
 }

@@ -20,7 +20,7 @@ use crate::shard::Shard;
 
 /// An op whose ids are drawn once it is known which entries exist.
 #[derive(Clone, Debug)]
-struct Draw {
+pub(super) struct Draw {
     kind: u8,
     by_id: bool,
     picks: [Index; 3],
@@ -30,7 +30,7 @@ struct Draw {
     content: &'static str,
 }
 
-fn draws() -> impl Strategy<Value = Vec<Vec<Draw>>> {
+pub(super) fn draws() -> impl Strategy<Value = Vec<Vec<Draw>>> {
     let path = || vec(select(&["a", "A", "b", "c"][..]).prop_map(String::from), 1..4);
     let on_conflict =
         select(&[OnConflict::Copy, OnConflict::Copy, OnConflict::Fail, OnConflict::Replace][..]);
@@ -128,7 +128,8 @@ fn to_wire(op: Op) -> wire::Op {
             })
         }
         Op::Restore { id } => {
-            wire::Op::Restore(wire::Restore { file_id: Some(entry(id)), ..Default::default() })
+            let (file_id, on_conflict) = (Some(entry(id)), Some(OnConflict::Fail));
+            wire::Op::Restore(wire::Restore { file_id, on_conflict, ..Default::default() })
         }
     }
 }
@@ -195,6 +196,21 @@ fn sorted(mut rows: Vec<Row>) -> Vec<Row> {
 
 /// Checks each commit against the model and a follower, and notes in `seen` what happened.
 fn play(commits: Vec<Vec<Draw>>, seen: &mut BTreeSet<String>) -> Fixture {
+    play_watched(commits, seen, |_| {})
+}
+
+/// The state before the first commit, and after each.
+pub(super) fn states(commits: Vec<Vec<Draw>>) -> Vec<Fixture> {
+    let mut states = vec![Fixture::new()];
+    play_watched(commits, &mut BTreeSet::new(), |fixture| states.push(fixture.clone()));
+    states
+}
+
+fn play_watched(
+    commits: Vec<Vec<Draw>>,
+    seen: &mut BTreeSet<String>,
+    mut watch: impl FnMut(&Fixture),
+) -> Fixture {
     let (mut fixture, mut model, mut follower) =
         (Fixture::new(), Model::default(), Follower::default());
     for (number, draws) in commits.into_iter().enumerate() {
@@ -221,11 +237,12 @@ fn play(commits: Vec<Vec<Draw>>, seen: &mut BTreeSet<String>) -> Fixture {
         let mut rows = Vec::new();
         let size = follower.rows(EntryId::root(NAMESPACE), "", &mut rows);
         assert_eq!((sorted(rows), size), (snapshot, fixture.reader().size().unwrap()));
+        watch(&fixture);
     }
     fixture
 }
 
-fn check<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
+pub(super) fn check<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
     let config = ProptestConfig { cases, failure_persistence: None, ..ProptestConfig::default() };
     let mut runner =
         TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
@@ -257,7 +274,12 @@ fn the_stored_events_alone_rebuild_the_stored_tree() {
             evolve(&mut rebuilt, Case::Insensitive, before, &event).unwrap();
             head.append(&mut rebuilt, &event).unwrap();
         }
-        let namespace = |state: &Memory| state.scan(&[3], &[], usize::MAX).unwrap();
+        let namespace = |state: &Memory| {
+            let mut pairs = state.scan(&[3], &[], usize::MAX).unwrap();
+            // The index of chunks is no part of the tree.
+            pairs.retain(|(key, _)| key[9] != b'c');
+            pairs
+        };
         assert_eq!(head.cursor, played.reader().cursor());
         assert!(namespace(&rebuilt) == namespace(&played.state));
     });

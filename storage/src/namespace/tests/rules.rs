@@ -75,7 +75,7 @@ fn a_long_manifest_is_paged_and_every_page_is_checked() {
     chunks.push(chunk("late"));
     let op = json!({"op": "put", "path": "big", "chunks": chunks});
     assert_eq!(code(fixture.op(op.clone())), Code::ChunksMissing);
-    fixture.apply(Action::Register(vec![placement(chunk("late"), 2)])).unwrap();
+    fixture.register(vec![placement(chunk("late"), 2)]).unwrap();
     let id = fixture.op(op).unwrap().file_id;
 
     let reader = fixture.reader();
@@ -102,7 +102,7 @@ fn a_damaged_chunk_counts_as_missing_until_it_is_uploaded_again() {
     let (old, new) = (placement(chunk("a"), 1), placement(chunk("a"), 2));
     fixture.apply(Action::Assess(vec![Placement { damaged: true, ..old }])).unwrap();
     assert_eq!(code(fixture.op(put("f", "a", Value::Null))), Code::ChunksMissing);
-    fixture.apply(Action::Register(vec![new])).unwrap();
+    fixture.register(vec![new]).unwrap();
     fixture.apply(Action::Assess(vec![Placement { damaged: true, ..old }])).unwrap();
     fixture.op(put("f", "a", Value::Null)).unwrap();
     assert_eq!(fixture.reader().locate(chunk("a").hash).unwrap(), new);
@@ -199,7 +199,10 @@ fn a_path_still_leads_to_a_deleted_file_whose_name_was_taken() {
     fixture.op(put("f", "bb", Value::Null)).unwrap();
     let found = fixture.reader().version(&Target::path("f".parse().unwrap()), old.file_version_id);
     assert_eq!(found.unwrap().0, old.file_id);
-    assert_eq!(code(fixture.op(json!({"op": "restore", "path": "f"}))), Code::AlreadyExists);
+    assert_eq!(
+        code(fixture.op(json!({"op": "restore", "onConflict": "fail", "path": "f"}))),
+        Code::AlreadyExists
+    );
     assert_eq!(
         fixture.op(json!({"op": "restore", "path": "f", "to": "g"})).unwrap().file_id,
         old.file_id
