@@ -119,9 +119,11 @@ fn op(edit: Edit) -> wire::Op {
             wire::Op::Move(wire::Move { path: Some(from), to, ..wire::Move::default() })
         }
         Edit::Delete(path) => delete(path),
-        Edit::Restore(path) => {
-            wire::Op::Restore(wire::Restore { path: Some(path), ..wire::Restore::default() })
-        }
+        Edit::Restore(path) => wire::Op::Restore(wire::Restore {
+            path: Some(path),
+            on_conflict: Some(wire::OnConflict::Fail),
+            ..wire::Restore::default()
+        }),
     }
 }
 
