@@ -1,9 +1,12 @@
 //! The REST front end. A handler parses, calls the service layer and renders; it decides nothing.
 
 mod accounts;
+mod audit;
+mod body;
 mod cluster;
 mod conditions;
 mod content;
+mod credentials;
 mod extract;
 mod feed;
 mod front;
@@ -15,6 +18,7 @@ mod sessions;
 mod tree;
 mod upkeep;
 mod usage;
+mod users;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -30,7 +34,7 @@ use tidemark_protocol::{Code, Problem};
 use tower_http::cors::{AllowHeaders, AllowOrigin, Any, CorsLayer};
 use utoipa_axum::router::OpenApiRouter;
 
-use self::extract::BodyRead;
+use self::body::BodyRead;
 pub(crate) use self::front::Front;
 use self::reply::{Refused, Result};
 use crate::service::Service;
@@ -52,6 +56,9 @@ pub(crate) fn router(
     let app = Arc::new(Shared { service, front });
     let parts = [
         accounts::routes(),
+        credentials::routes(),
+        users::routes(),
+        audit::routes(),
         cluster::routes(),
         tree::routes(),
         history::routes(),
@@ -100,7 +107,12 @@ async fn observe(State(app): State<App>, mut request: Request, next: Next) -> Re
     let matched = request.extensions().get::<MatchedPath>().cloned();
     let start = Instant::now();
     let body_read = BodyRead::track(&mut request);
-    let mut response = next.run(request).await;
+    let mut response = match &matched {
+        Some(route) if route.as_str().starts_with(audit::ADMIN_ROUTES) => {
+            Box::pin(audit::recorded(&app, request, next)).await
+        }
+        _ => next.run(request).await,
+    };
     if body_read.is_some_and(|read| !read.get()) {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }

@@ -1,10 +1,15 @@
-//! Who is calling: tokens, the signed URLs that stand in for them, and a cache of the control state
-//! that spares a request any read of it.
+//! Who is calling: passwords, tokens, the signed URLs that stand in for them, and a cache of the
+//! control state that spares a request any read of it.
 
 mod directory;
+mod gate;
+mod password;
+pub(crate) mod rate;
 mod signed;
 mod token;
 
 pub(crate) use directory::{Caller, Directory, Space};
+pub(crate) use gate::{Gate, Source};
+pub(crate) use password::Passwords;
 pub(crate) use signed::{Grant, Verb};
-pub(crate) use token::Secret;
+pub(crate) use token::{Digest, Secret};

@@ -3,6 +3,7 @@
 //! Results go to stdout, as text or as one JSON document. Progress, notes and errors go to stderr.
 
 mod admin;
+mod audit;
 mod claims;
 mod cluster;
 mod connection;
@@ -24,10 +25,12 @@ mod serve;
 mod status;
 mod store;
 mod sync;
+mod tokens;
 mod trash;
 mod tree;
 mod upkeep;
 mod usage;
+mod users;
 mod when;
 
 use std::process::{ExitCode, Termination};
@@ -57,8 +60,13 @@ enum Command {
     /// Run a server
     #[cfg(feature = "server")]
     Serve(serve::Args),
-    /// Check a token against a server, and save both for the other commands
+    /// Sign in to a server with a password or a token, for the other commands
     Login(login::Args),
+    /// Set or change your password
+    Password(tokens::PasswordArgs),
+    /// Make, list and revoke your tokens
+    #[command(subcommand)]
+    Token(tokens::Command),
     /// Keep a folder in sync with the server
     Sync(sync::Args),
     /// Show what is pending, held back or in conflict in a synced folder
@@ -107,6 +115,8 @@ pub(crate) fn main() -> ExitCode {
         #[cfg(feature = "server")]
         Command::Serve(args) => args.run(),
         Command::Login(args) => as_client(args.run(out)),
+        Command::Password(args) => as_client(args.run(out)),
+        Command::Token(command) => as_client(command.run(out)),
         Command::Sync(args) => as_transfer(args.run(out)),
         Command::Status(args) => as_client(args.run(out)),
         Command::Ls(args) => as_client(args.run(out)),

@@ -2,6 +2,7 @@
 
 pub(crate) mod collect;
 pub(crate) mod maintenance;
+mod purge;
 pub(crate) mod scrub;
 mod sweep;
 pub(crate) mod verify;

@@ -7,6 +7,7 @@ mod founding;
 pub(crate) mod groups;
 mod linger;
 mod listener;
+mod rescue;
 mod tls;
 mod whereabouts;
 
@@ -22,12 +23,16 @@ pub(crate) use self::cluster::{Cluster, Recovery};
 pub(crate) use self::config::{Config, LogFormat, TlsMode};
 use self::data::DataDir;
 use self::groups::Groups;
+pub(crate) use self::rescue::recover_admin;
 use self::tls::Tls;
 pub(crate) use self::whereabouts::Whereabouts;
 use crate::api::{self, Front};
 use crate::jobs;
 use crate::metrics::Metrics;
 use crate::service::Service;
+
+/// How long a stop waits to write the audit log, as when there is no quorum.
+const LAST_WRITE: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// Serves until `stop` resolves, the node is removed from its cluster, or the database fails.
 pub(crate) async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<()> {
@@ -73,11 +78,13 @@ async fn serve(
     let mut membership = AbortOnDropHandle::new(tokio::spawn(cluster.run(&service)));
 
     let router = api::router(service.clone(), front, config.cors_origins.clone());
+    let _chores = AbortOnDropHandle::new(tokio::spawn(chores(service.clone(), data.clone())));
     tokio::spawn(jobs::scrub::run(service.clone()));
-    tokio::spawn(jobs::maintenance::run(service));
+    tokio::spawn(jobs::maintenance::run(service.clone()));
     let serving = tokio::spawn(listener::serve(
         listener,
         tls.as_ref().map(Tls::acceptor),
+        listener::Admission::new(&config),
         router,
         stopping.clone(),
     ));
@@ -101,11 +108,18 @@ async fn serve(
     // The node goes on voting while its requests end, and may be elected again meanwhile.
     groups.host.abdicate().await;
     serving.await?;
+    tokio::time::timeout(LAST_WRITE, service.write_audit()).await.ok();
     groups.host.abdicate().await;
     match failure {
         Some(cause) => bail!("stopped, so that nothing wrong is stored: {cause}"),
         None => Ok(()),
     }
+}
+
+/// What each node does for itself, whichever groups it leads.
+async fn chores(service: Arc<Service>, data: DataDir) {
+    let rescue = rescue::watch(service.clone(), data);
+    tokio::join!(service.keep_audit_written(), service.keep_limits_tidy(), rescue);
 }
 
 fn bind(config: &Config) -> std::io::Result<tokio::net::TcpListener> {

@@ -5,6 +5,8 @@
 
 mod access;
 mod accounts;
+mod audit;
+mod credentials;
 mod damage;
 mod devices;
 mod download;
@@ -12,11 +14,14 @@ mod feed;
 mod history;
 mod hold;
 mod intake;
+mod limits;
 pub(crate) mod query;
 mod quota;
 mod sessions;
+mod signed;
 mod snapshot;
 mod store_move;
+mod transfer;
 mod upload;
 
 use std::sync::Arc;
@@ -32,13 +37,14 @@ use tokio::sync::{Mutex, MutexGuard, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::access::Access;
-pub(crate) use self::accounts::Admin;
+pub(crate) use self::accounts::{Admin, check_account_name};
 pub(crate) use self::download::Download;
 pub(crate) use self::history::Plan;
+pub(crate) use self::limits::{Allowance, Timeouts};
 use self::query::Query;
 pub(crate) use self::sessions::bad_page;
 pub(crate) use self::upload::{Body, Checksum, PutFile};
-use crate::auth::{Directory, Space};
+use crate::auth::{Directory, Gate, Passwords, Space};
 use crate::metrics::Metrics;
 use crate::node::groups::Groups;
 use crate::node::{Cluster, Whereabouts};
@@ -57,6 +63,9 @@ pub(crate) struct Policy {
     /// In one namespace.
     pub(crate) uncommitted_bytes: u64,
     pub(crate) signed_url_ttl: Duration,
+    /// Whether shared caches may keep what a signed URL downloads.
+    pub(crate) cdn_cache: bool,
+    pub(crate) allowance: Allowance,
 }
 
 /// What a node needs that is not in its logs.
@@ -76,6 +85,10 @@ pub(crate) struct Service {
     pub(crate) stopping: CancellationToken,
     pub(crate) foundation: Foundation,
     pub(crate) packer: Packer,
+    pub(crate) limits: limits::Limits,
+    gate: Gate,
+    passwords: Passwords,
+    audit: audit::Audit,
     /// A permit for each byte between the network and the store.
     intake_bytes: Arc<Semaphore>,
     /// So that callers who ask together share a snapshot.
@@ -119,6 +132,10 @@ impl Service {
             snapshot_turns: Turns::default(),
             quota_turns: Turns::default(),
             collection_turns: Turns::default(),
+            limits: limits::Limits::new(policy.allowance),
+            gate: Gate::new(),
+            passwords: Passwords::new(),
+            audit: Default::default(),
             store_move: Mutex::default(),
             cluster,
             groups,

@@ -1,5 +1,6 @@
 //! Black-box tests: they run the real binary and see only what its users see.
 
+mod access;
 mod cluster;
 #[cfg(target_os = "linux")]
 mod faults;

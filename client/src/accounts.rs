@@ -7,7 +7,8 @@ use tidemark_protocol::wire::{
 };
 use tidemark_protocol::{NamespaceId, TokenId};
 
-use crate::request::{Request, escape};
+use crate::request::Request;
+use crate::users::user_route;
 use crate::{Client, Result, idempotency_key};
 
 impl Client {
@@ -39,11 +40,11 @@ impl Client {
 
     /// Not repeated once its outcome is unknown, since that could make two.
     pub async fn create_token(&self, account_name: &str, new: &NewToken) -> Result<Credential> {
-        self.call(Request::post(tokens_route(account_name)).json(new).unrepeatable()).await
+        self.call(Request::post(user_route(account_name, "/tokens")).json(new).unrepeatable()).await
     }
 
     pub async fn tokens(&self, account_name: &str) -> Result<Vec<Token>> {
-        Ok(self.call::<Tokens>(Request::get(tokens_route(account_name))).await?.tokens)
+        Ok(self.call::<Tokens>(Request::get(user_route(account_name, "/tokens"))).await?.tokens)
     }
 
     /// Not repeated once its outcome is unknown, since success would then read as `not_found`.
@@ -72,8 +73,4 @@ impl Client {
             }
         }
     }
-}
-
-fn tokens_route(account_name: &str) -> String {
-    format!("/v1/admin/users/{}/tokens", escape(account_name))
 }

@@ -29,6 +29,7 @@ mod tls;
 mod tree;
 mod upkeep;
 mod upload;
+mod users;
 
 pub use chunks::{Chunks, verified_prefix};
 pub use client::Client;

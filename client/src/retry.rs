@@ -1,10 +1,12 @@
 //! When to try again, and when to give up.
 //!
 //! After a failure the other URLs are tried at once. After a round in which all failed comes a
-//! pause: what the server asked for, or else a jittered one that doubles.
+//! pause: what the server asked for, or else a jittered one that doubles. A rate limit is not
+//! a failure of the node, so it is waited out there, and with more patience.
 
 use std::time::Duration;
 
+use tidemark_protocol::Code;
 use tokio::time::Instant;
 
 use crate::{Client, Error, Result, Trouble};
@@ -14,6 +16,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// The patience while no server has ever been there: a mistyped URL is likelier than an outage.
 const FIRST_CONTACT: Duration = Duration::from_secs(2);
+
+/// How many times its patience a call spends on waiting out rate limits.
+const LIMITED_PATIENCE: u32 = 10;
 
 /// The failures of one call since it last made progress.
 #[derive(Default)]
@@ -48,14 +53,17 @@ impl Retries {
         let now = Instant::now();
         let since = *self.since.get_or_insert(now.checked_sub(silence).unwrap_or(now));
         self.count += 1;
-        if !self.count.is_multiple_of(config.urls.len()) {
+        let is_limited = error.code() == Some(Code::RateLimited);
+        if !is_limited && !self.count.is_multiple_of(config.urls.len()) {
             return Some(Duration::ZERO);
         }
-        let doublings = (self.count / config.urls.len() - 1).min(16);
+        let doublings = (self.count / config.urls.len()).saturating_sub(1).min(16);
         let backoff = (FIRST_PAUSE * (1 << doublings)).min(LONGEST_PAUSE);
         let jittered = backoff.mul_f64(rand::random_range(0.5..1.0));
         let pause = error.retry_after().unwrap_or_default().saturating_add(jittered);
-        let patience = if client.has_made_contact() {
+        let patience = if is_limited {
+            config.patience.saturating_mul(LIMITED_PATIENCE)
+        } else if client.has_made_contact() {
             config.patience
         } else {
             config.patience.min(FIRST_CONTACT)

@@ -24,6 +24,20 @@ pub const LABEL_LENGTH: usize = 64;
 
 pub const ACCOUNT_TOKENS: usize = 10_000;
 
+pub const ACCOUNT_NAMESPACES: usize = 10_000;
+
+/// In characters.
+pub const PASSWORD_LENGTH: std::ops::RangeInclusive<usize> = 8..=1024;
+
+/// The body of a sign-in, which anyone may send.
+pub const SIGN_IN_BYTES: usize = 16 << 10;
+
+/// Of each kind; older ones are dropped.
+pub const AUDIT_EVENTS: u64 = 100_000;
+
+/// The slowest that a request's body may come.
+pub const BODY_BYTES_PER_SECOND: u32 = 256;
+
 pub const IDEMPOTENCY_KEY_BYTES: usize = 255;
 
 pub const COMMIT_OPS: usize = 1000;

@@ -71,6 +71,7 @@ codes! {
     IdempotencyKeyReused = "idempotency_key_reused", 422, "The key was used for another request";
     MoveFailed = "move_failed", 424, "The store could not be moved";
     CollectionFailed = "collection_failed", 424, "Collection left some namespaces unfinished";
+    RateLimited = "rate_limited", 429, "The caller has asked for too much; nothing was done";
     ChunkDamaged = "chunk_damaged", 500, "Stored content failed its check";
     Internal = "internal", 500, "The server failed";
     StoreUnavailable = "store_unavailable", 503, "The object store failed; nothing was done";
@@ -119,6 +120,9 @@ pub struct Problem {
     /// With `cursor_expired` and `cursor_diverged`: where to start again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot_url: Option<Box<str>>,
+    /// With `rate_limited`: the seconds to wait, as in `Retry-After`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<u16>,
 }
 
 impl Problem {
@@ -134,6 +138,7 @@ impl Problem {
             missing_chunks: Box::default(),
             current_version_id: None,
             snapshot_url: None,
+            retry_after: None,
         }
     }
 

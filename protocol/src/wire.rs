@@ -1,5 +1,6 @@
 //! The JSON bodies of the REST API. Each names its route. Readers ignore fields that they do not
-//! know, so fields may be added.
+//! know, so fields may be added. The exceptions are requests in which a misspelt field would drop a
+//! safeguard: ops, and what makes a token or sets a password.
 
 /// Declares JSON types: camelCase, and described in the OpenAPI document.
 macro_rules! json {
@@ -12,6 +13,7 @@ macro_rules! json {
 }
 
 mod account;
+mod audit;
 mod cluster;
 mod commit;
 mod device;
@@ -25,6 +27,7 @@ mod upkeep;
 mod usage;
 
 pub use account::*;
+pub use audit::*;
 pub use cluster::*;
 pub use commit::*;
 pub use device::*;

@@ -172,7 +172,7 @@ async fn get_content(
     let body = if method == Method::HEAD {
         axum::body::Body::empty()
     } else {
-        streamed(file.read(range).await?)
+        streamed(access.deliver(length, file.read(range)).await?)
     };
     Ok((status, validators, content_range, reply::content(OCTETS, length, body)).into_response())
 }

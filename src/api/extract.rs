@@ -2,20 +2,14 @@
 
 use std::str::FromStr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::Version;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use futures::{StreamExt, TryStreamExt};
-use hyper::body::Body as _;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tidemark_protocol::{Code, EntryId, NamespaceId, ParseError, Problem, SessionId, limits};
+use tidemark_protocol::{Code, EntryId, NamespaceId, ParseError, SessionId, limits};
 use tidemark_storage::Paging;
 use utoipa::IntoParams;
 
@@ -23,25 +17,31 @@ use super::{App, Refused, Result, reply};
 use crate::auth::Caller;
 use crate::service::{Access, Admin, Body, bad_page, blocking_if};
 
-/// How long a body may send nothing.
-const STALL: Duration = Duration::from_secs(60);
-
+/// A caller who is within their account's rate.
+#[derive(Clone)]
 pub(super) struct Authenticated(pub(super) Arc<Caller>);
 
 impl FromRequestParts<App> for Authenticated {
     type Rejection = Refused;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let header = parts.headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok());
-        match header.and_then(|header| header.split_once(' ')) {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-                Ok(Self(app.service.directory.authenticate(token.trim()).await?))
-            }
-            _ => Err(Refused::new(
-                Code::Unauthorized,
-                "send a token, as \"Authorization: Bearer TOKEN\"",
-            )),
+        let caller = authenticate(parts, app).await?;
+        app.service.limits.request(&caller)?;
+        parts.extensions.insert(Self(caller.clone()));
+        Ok(Self(caller))
+    }
+}
+
+pub(super) async fn authenticate(parts: &Parts, app: &App) -> Result<Arc<Caller>> {
+    let header = parts.headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok());
+    match header.and_then(|header| header.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
+            Ok(app.service.directory.authenticate(token.trim()).await?)
         }
+        _ => Err(Refused::new(
+            Code::Unauthorized,
+            "send a token, as \"Authorization: Bearer TOKEN\"",
+        )),
     }
 }
 
@@ -161,55 +161,6 @@ pub(super) fn page_limit(limit: Option<u64>) -> Result<usize> {
     }
 }
 
-/// Whether a request's body has been read to its end. If it has not, an HTTP/1 connection closes after
-/// the reply, which must say so, or the client will send its next request into it.
-#[derive(Clone, Default)]
-pub(super) struct BodyRead(Arc<AtomicBool>);
-
-impl BodyRead {
-    /// None if the connection does not depend on it.
-    pub(super) fn track(request: &mut Request) -> Option<Self> {
-        let matters = request.version() <= Version::HTTP_11 && !request.body().is_end_stream();
-        matters.then(|| request.extensions_mut().get_or_insert_default::<Self>().clone())
-    }
-
-    pub(super) fn get(&self) -> bool {
-        self.0.load(Relaxed)
-    }
-}
-
-impl FromRequest<App> for Body {
-    type Rejection = Refused;
-
-    async fn from_request(mut request: Request, _: &App) -> Result<Self> {
-        let read = request.extensions_mut().remove::<BodyRead>();
-        let body = request.into_body();
-        let declared_bytes = body.size_hint().exact();
-        let pieces = futures::stream::try_unfold(
-            (body.into_data_stream(), read),
-            async |(mut pieces, read)| {
-                let piece = tokio::time::timeout(STALL, pieces.try_next()).await.map_err(|_| {
-                    Problem::new(
-                        Code::RequestTimeout,
-                        format!("the body sent nothing for {} seconds", STALL.as_secs()),
-                    )
-                })?;
-                let piece = piece.map_err(|_| {
-                    Problem::new(
-                        Code::IncompleteBody,
-                        "the body was cut off, so nothing was published",
-                    )
-                })?;
-                if let Some(BodyRead(read)) = &read {
-                    read.store(piece.is_none() || pieces.is_end_stream(), Relaxed);
-                }
-                Ok(piece.map(|piece| (piece, (pieces, read))))
-            },
-        );
-        Ok(Self::new(pieces.boxed(), declared_bytes))
-    }
-}
-
 /// A JSON body, whatever its `Content-Type` says, or a JSON reply.
 pub(super) struct Json<T, const LIMIT: usize = { limits::JSON_BODY_BYTES }>(pub(super) T);
 
@@ -219,18 +170,30 @@ pub(super) type LargeJson<T> = Json<T, { limits::MANIFEST_BODY_BYTES }>;
 impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<App> for Json<T, LIMIT> {
     type Rejection = Refused;
 
-    async fn from_request(request: Request, app: &App) -> Result<Self> {
+    async fn from_request(mut request: Request, app: &App) -> Result<Self> {
         const LIGHT_BYTES: usize = 64 << 10;
         let too_large = || {
             Refused::new(Code::TooLarge, format!("this route takes at most {LIMIT} bytes of JSON"))
         };
+        let caller = request.extensions_mut().remove().map(|Authenticated(caller)| caller);
         let mut body = Body::from_request(request, app).await?;
+        let most = body.declared_bytes.unwrap_or(u64::MAX).min(LIMIT as u64);
+        let sender = caller.as_ref().filter(|_| most > LIGHT_BYTES as u64);
+        let _held =
+            sender.map(|caller| app.service.limits.upload(caller, Some(most))).transpose()?;
         let bytes = match body.declared_bytes {
             Some(declared) if declared > LIMIT as u64 => return Err(too_large()),
             declared => body.read(declared.map_or(LIMIT + 1, |declared| declared as usize)).await?,
         };
         if bytes.len() > LIMIT {
             return Err(too_large());
+        }
+        // Holding a body back must not keep a token, or a role, alive.
+        if let Some(before) = caller {
+            let now = app.service.directory.caller(before.token).await?;
+            if before.is_admin() {
+                app.service.admin(&now)?;
+            }
         }
         blocking_if(bytes.len() > LIGHT_BYTES, move || parse(&bytes)).await.map(Self)
     }

@@ -53,7 +53,7 @@ async fn changes(
         Some(text) => text.parse().map_err(|error| {
             Refused::new(Code::NotFound, format!("there is no {text:?}: {error}"))
         })?,
-        None => cursor.map_or(caller.account.home, |cursor| cursor.namespace),
+        None => cursor.map_or(caller.home(), |cursor| cursor.namespace),
     };
     let access = app.service.access(caller, namespace).await?;
     let changes = access.changes(cursor, page_limit(poll.limit)?, wait(poll.wait)?).await;

@@ -1,4 +1,4 @@
-//! How the node looks from outside, for the absolute URLs that it hands out.
+//! How the node looks from outside, for the absolute URLs that it hands out, and who is there.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -9,6 +9,7 @@ use axum::http::uri::Authority;
 use tidemark_protocol::Code;
 
 use super::{App, Refused};
+use crate::auth::Source;
 use crate::node::{Config, TlsMode};
 
 pub(crate) struct Front {
@@ -24,6 +25,20 @@ impl Front {
         let behind_proxy = config.tls == TlsMode::Proxy;
         let is_private = config.listen.ip().is_loopback() && !behind_proxy;
         Self { public_url: config.public_url.clone(), speaks_tls, behind_proxy, is_private }
+    }
+
+    /// A proxy puts the address that it saw last. Anything before that is the client's own claim.
+    pub(super) fn source(&self, parts: &Parts) -> Source {
+        let forwarded = || {
+            let header = parts.headers.get_all("x-forwarded-for").iter().next_back()?;
+            let last = header.as_bytes().rsplit(|&byte| byte == b',').next()?;
+            let last = str::from_utf8(last).ok()?.trim();
+            last.parse().ok().or_else(|| Some(last.parse::<SocketAddr>().ok()?.ip()))
+        };
+        match self.behind_proxy.then(forwarded).flatten() {
+            Some(address) => Source(address),
+            None => *parts.extensions.get().expect("the listener gives each request its source"),
+        }
     }
 
     /// Where a client on this machine finds a node that listens on `address`.
@@ -61,5 +76,13 @@ impl FromRequestParts<App> for BaseUrl {
             }
             None => Err(Refused::new(Code::InvalidRequest, "this request needs a Host header")),
         }
+    }
+}
+
+impl FromRequestParts<App> for Source {
+    type Rejection = Refused;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Refused> {
+        Ok(app.front.source(parts))
     }
 }

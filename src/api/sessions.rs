@@ -2,7 +2,8 @@
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::response::Response;
+use axum::http::header::CACHE_CONTROL;
+use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use tidemark_protocol::{EntryId, SessionId, VersionId, wire};
 use utoipa::IntoParams;
@@ -123,8 +124,8 @@ async fn put_chunk(
     params: Params,
     body: Body,
 ) -> Result<Json<wire::StoredChunks>> {
-    let (access, chunk) = app.service.redeem(params.text(0), Verb::Upload).await?;
-    access.put_chunk(chunk, body).await?;
+    let (access, grant) = app.service.redeem(params.text(0), Verb::Upload).await?;
+    access.put_chunk(grant.chunk, body).await?;
     Ok(Json(wire::StoredChunks { chunk_count: 1 }))
 }
 
@@ -132,6 +133,11 @@ async fn put_chunk(
 #[utoipa::path(get, path = "/v1/signed/{grant}", tag = "sessions", security(()),
     responses((status = OK, body = Bytes, content_type = OCTETS)))]
 async fn get_chunk(State(app): State<App>, params: Params) -> Result<Response> {
-    let (access, chunk) = app.service.redeem(params.text(0), Verb::Download).await?;
-    Ok(reply::content(OCTETS, chunk.size.into(), access.get_chunk(chunk.hash).await?.into()))
+    let (access, grant) = app.service.redeem(params.text(0), Verb::Download).await?;
+    let body = axum::body::Body::from_stream(access.get_chunk(grant.chunk).await?);
+    let caching = app
+        .service
+        .cacheable_for(&grant)
+        .map(|time| [(CACHE_CONTROL, format!("public, max-age={}, immutable", time.as_secs()))]);
+    Ok((caching, reply::content(OCTETS, grant.chunk.size.into(), body)).into_response())
 }

@@ -1,11 +1,13 @@
 //! Callers and namespaces by id. A miss is a linearizable read, so something just made is found at
-//! once, and any change to the control state empties the cache. It is not used while this
-//! node's copy of that state is unconfirmed.
+//! once. An entry serves until a change reaches its account or the namespaces, and none serves while
+//! this node's copy of the control state is unconfirmed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::RwLock;
+use tidemark_protocol::wire::Role;
 use tidemark_protocol::{Code, Hash, NamespaceId, Problem, TokenId};
 use tidemark_storage::content::{Key, Purpose};
 use tidemark_storage::control::{Account, Bounds, Namespace, Quota};
@@ -21,7 +23,32 @@ pub(crate) struct Caller {
     pub(crate) token: TokenId,
     pub(crate) device: Arc<str>,
     pub(crate) bounds: Bounds,
+    pub(crate) has_password: bool,
     token_hash: Hash,
+    /// Of the control state, before this was read from it.
+    revision: u64,
+}
+
+impl Caller {
+    pub(crate) fn is_admin(&self) -> bool {
+        self.account.role == Role::Admin && self.bounds.is_none()
+    }
+
+    /// For whatever could give anyone more than this token has, or outlast it.
+    pub(crate) fn unbounded(&self) -> Result<(), Problem> {
+        let detail = "that needs a token that is not read-only, held to a namespace or expiring";
+        if self.bounds.is_none() { Ok(()) } else { Err(Problem::new(Code::Forbidden, detail)) }
+    }
+
+    /// The namespace that is meant where none is named.
+    pub(crate) fn home(&self) -> NamespaceId {
+        self.bounds.namespace.unwrap_or(self.account.home)
+    }
+
+    /// None if it does not expire.
+    pub(crate) fn time_left(&self) -> Option<Duration> {
+        self.bounds.expires_at.map(|end| end.since(SystemTime::now().into()))
+    }
 }
 
 /// A namespace, with its key unwrapped.
@@ -45,33 +72,42 @@ impl Directory {
     }
 
     pub(crate) async fn authenticate(&self, token: &str) -> Result<Arc<Caller>, Problem> {
-        let secret = Secret::parse(token).ok_or_else(unauthorized)?;
-        let caller = self.caller(secret.id()).await?;
+        let digest = Secret::parse(token).ok_or_else(unauthorized)?.digest();
+        let caller = self.caller(digest.id).await?;
         // These are hashes, so the time that the comparison takes tells nothing of use.
-        if caller.token_hash == secret.hash() { Ok(caller) } else { Err(unauthorized()) }
+        if caller.token_hash == digest.hash { Ok(caller) } else { Err(unauthorized()) }
     }
 
-    /// The holder of a token that has not been revoked.
+    /// The holder of a token that works now.
     pub(crate) async fn caller(&self, id: TokenId) -> Result<Arc<Caller>, Problem> {
-        let load = || async move {
+        let load = |revision| async move {
             let read = self.groups.read_control(move |control| {
                 let Some(token) = control.token(id)? else { return Ok(None) };
-                let account = control.account(token.account)?;
                 Ok(Some(Caller {
-                    account,
+                    account: control.account(token.account)?,
                     token: id,
                     device: token.device.into(),
                     bounds: token.bounds,
+                    has_password: control.password(token.account)?.is_some(),
                     token_hash: token.hash,
+                    revision,
                 }))
             });
             read.await?.ok_or_else(unauthorized)
         };
-        self.callers.get(self.groups.control_revision(), id, load).await
+        let changed = |caller: &Caller| self.groups.revision.of_account(caller.account.id);
+        let caller = self.callers.get(&self.groups, id, changed, load).await?;
+        let works = caller.account.is_active() && caller.time_left() != Some(Duration::ZERO);
+        if works { Ok(caller) } else { Err(unauthorized()) }
+    }
+
+    /// Resolves once a change may have reached the caller.
+    pub(crate) async fn disturbed(&self, caller: &Caller) {
+        self.groups.revision.account_passes(caller.account.id, caller.revision).await;
     }
 
     pub(crate) async fn space(&self, id: NamespaceId) -> Result<Arc<Space>, Problem> {
-        let load = || async move {
+        let load = |_| async move {
             let record = self.groups.read_control(move |control| control.namespace(id)).await?;
             let record = record.ok_or_else(|| Space::not_found(id))?;
             let owner = record.owner;
@@ -82,7 +118,7 @@ impl Directory {
             })?;
             Ok(Space { record, key, quota })
         };
-        self.spaces.get(self.groups.control_revision(), id, load).await
+        self.spaces.get(&self.groups, id, |_| self.groups.revision.of_namespaces(), load).await
     }
 }
 
@@ -94,39 +130,44 @@ impl Space {
 }
 
 fn unauthorized() -> Problem {
-    Problem::new(Code::Unauthorized, "this token is not valid here; it may be mistyped or revoked")
+    let detail = "this token is not valid here; it may be mistyped, revoked or expired, or its \
+        account disabled";
+    Problem::new(Code::Unauthorized, detail)
 }
 
-/// Values, and the revision of the control state under which they were read.
-struct Cache<K, V>(RwLock<(u64, HashMap<K, Arc<V>>)>);
+/// Values, each with the revision of the control state under which it was read.
+struct Cache<K, V>(RwLock<HashMap<K, (u64, Arc<V>)>>);
 
 impl<K: std::hash::Hash + Eq, V> Cache<K, V> {
     fn new() -> Self {
         Self(RwLock::default())
     }
 
-    /// The load is boxed, so that the future of a hit, which every request carries, stays small.
+    /// `changed` gives the revision at which a value last may have changed. The load is boxed, so
+    /// that the future of a hit, which every request carries, stays small.
     async fn get<F: Future<Output = Result<V, Problem>>>(
         &self,
-        revision: Option<u64>,
+        groups: &Groups,
         key: K,
-        load: impl FnOnce() -> F,
+        changed: impl FnOnce(&V) -> u64,
+        load: impl FnOnce(u64) -> F,
     ) -> Result<Arc<V>, Problem> {
-        if let (Some(revision), (cached, values)) = (revision, &*self.0.read())
-            && *cached >= revision
-            && let Some(value) = values.get(&key)
+        if groups.control_revision().is_some()
+            && let Some((read, value)) = self.0.read().get(&key)
+            && changed(value) <= *read
         {
             return Ok(value.clone());
         }
-        let value = Arc::new(Box::pin(load()).await?);
-        let Some(revision) = revision else { return Ok(value) };
-        let (cached, values) = &mut *self.0.write();
-        if *cached < revision || values.len() >= CACHED {
-            (*cached, *values) = (revision.max(*cached), HashMap::new());
+        let revision = groups.revision.get();
+        let loaded = Box::pin(load(revision)).await.map(Arc::new);
+        let mut values = self.0.write();
+        if values.len() >= CACHED {
+            values.clear();
         }
-        if *cached == revision {
-            values.insert(key, value.clone());
-        }
-        Ok(value)
+        match &loaded {
+            Ok(value) => values.insert(key, (revision, value.clone())),
+            Err(_) => values.remove(&key),
+        };
+        loaded
     }
 }

@@ -72,12 +72,13 @@ fn advice(error: &Error) -> Option<String> {
         _ if error.is_outcome_unknown() => {
             "A change that you asked for may have been made. Look, then run the command again."
         }
+        _ if error.code() == Some(Code::RateLimited) => return None,
         _ if error.is_retryable() => "Run the command again later; the server's log says more.",
         _ => match error.code()? {
-            Code::Unauthorized => {
-                "Run `tidemark login URL` with a valid token, or correct TIDEMARK_TOKEN."
+            Code::Unauthorized => "Run `tidemark login URL` again, or correct TIDEMARK_TOKEN.",
+            Code::Forbidden => {
+                "Log in with an account and a token that may; `admin` commands need an admin."
             }
-            Code::Forbidden => "Log in with an account that may; `admin` commands need an admin.",
             Code::AlreadyExists => "Choose another name, or remove what has this one.",
             Code::Conflict => "It changed meanwhile. Look at it, then run the command again.",
             Code::ChunksMissing => "Run the command again.",

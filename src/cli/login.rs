@@ -1,4 +1,4 @@
-//! `tidemark login`. The token is asked for only once every URL is known to be trustworthy.
+//! `tidemark login`. A secret is asked for only once every URL is known to be trustworthy.
 
 use std::io::{self, IsTerminal, Read};
 use std::time::Duration;
@@ -8,9 +8,11 @@ use console::Term;
 use serde_json::json;
 use tidemark_client::{Client, Config, Error, Fingerprint, ServerUrl};
 use tidemark_protocol::Code;
+use tidemark_protocol::wire::SignIn;
 
 use super::connection::{self, Login};
 use super::output::{Output, note};
+use super::tokens::Passwords;
 
 /// Someone is waiting, and has more likely mistyped than met an outage.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -19,10 +21,19 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const STDIN_BYTES: u64 = 4096;
 
 #[derive(clap::Args)]
-#[command(after_help = "The token comes from TIDEMARK_TOKEN, or else from stdin or a prompt.")]
+#[command(
+    after_help = "With --user, the password comes from stdin or a prompt. Otherwise a token \
+    comes from TIDEMARK_TOKEN or stdin, or a prompt asks for either."
+)]
 pub(super) struct Args {
     /// The server's URL; for a cluster, several with commas
     url: String,
+    /// Sign in with this account's password
+    #[arg(long, short, value_name = "NAME")]
+    user: Option<String>,
+    /// Names the token that a password gets [default: this host's name]
+    #[arg(long, value_name = "NAME")]
+    device: Option<String>,
     /// Trust the certificate with this fingerprint, and do not ask
     #[arg(long, value_name = "sha256:HEX", value_delimiter = ',')]
     fingerprint: Vec<Fingerprint>,
@@ -51,7 +62,10 @@ impl Args {
             }
         }
 
-        config.token = token()?;
+        config.token = match self.user.map_or_else(proof, |name| Ok(Proof::PasswordOf(name)))? {
+            Proof::Token(token) => token,
+            Proof::PasswordOf(name) => sign_in(&config, name, self.device).await?,
+        };
         let client = Client::new(config.clone())?;
         let me = client.me().await?;
         let saved_in = Login::save(config)?.display().to_string();
@@ -94,17 +108,40 @@ fn is_accepted(url: &ServerUrl, fingerprint: Fingerprint, reason: &str) -> Resul
     Ok(matches!(terminal.read_line()?.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-fn token() -> Result<String> {
+enum Proof {
+    Token(String),
+    PasswordOf(String),
+}
+
+fn proof() -> Result<Proof> {
     if let Some(token) = connection::token_variable()? {
-        return Ok(token);
+        return Ok(Proof::Token(token));
     }
     if !io::stdin().is_terminal() {
         let mut bytes = Vec::new();
         io::stdin().take(STDIN_BYTES).read_to_end(&mut bytes)?;
-        return connection::parse_token(&String::from_utf8_lossy(&bytes));
+        return connection::parse_token(&String::from_utf8_lossy(&bytes)).map(Proof::Token);
     }
     let terminal = Term::stderr();
     ensure!(terminal.is_term(), "give the token on stdin, or in TIDEMARK_TOKEN");
+    terminal.write_str("Account name (or nothing, to give a token): ")?;
+    let name = terminal.read_line()?;
+    if !name.trim().is_empty() {
+        return Ok(Proof::PasswordOf(name));
+    }
     terminal.write_str("Token: ")?;
-    connection::parse_token(&terminal.read_secure_line()?)
+    connection::parse_token(&terminal.read_secure_line()?).map(Proof::Token)
+}
+
+/// Gives a new token. It does not wait out a rate limit, whose message says how long that is.
+async fn sign_in(config: &Config, name: String, device: Option<String>) -> Result<String> {
+    let device = super::sync::device_name(device.as_deref())?;
+    let request = SignIn { name, password: Passwords::new()?.ask("Password")?, device };
+    let client = Client::new(Config { patience: Duration::ZERO, ..config.clone() })?;
+    match client.sign_in(&request).await {
+        Err(error) if error.code() == Some(Code::Unauthorized) => {
+            bail!("{error}; an admin can set a password with `tidemark admin user password`")
+        }
+        outcome => Ok(outcome?.token),
+    }
 }

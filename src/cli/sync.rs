@@ -87,7 +87,7 @@ impl Args {
             drop(lock);
             return install::install(&root, out);
         }
-        let (device, stop) = (device_name(&settings)?, stop_on_signal()?);
+        let (device, stop) = (device_name(settings.device.as_deref())?, stop_on_signal()?);
         let private = own_files(root.path());
         let session =
             Session { root, client, namespace, settings, private, device, until, answer, stop };
@@ -166,9 +166,9 @@ async fn connect(
     outcome
 }
 
-fn device_name(settings: &Settings) -> Result<String> {
+pub(super) fn device_name(chosen: Option<&str>) -> Result<String> {
     let limit = tidemark_protocol::limits::LABEL_LENGTH;
-    let Some(name) = settings.device.as_deref().map(str::trim) else {
+    let Some(name) = chosen.map(str::trim) else {
         let host = hostname::get().context("this host has no name; pass --device NAME")?;
         let host = host.to_string_lossy();
         let name: String = host.chars().take_while(|&c| c != '.').take(limit).collect();

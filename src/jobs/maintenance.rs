@@ -91,6 +91,9 @@ async fn pass_over(service: &Arc<Service>, due: Vec<GroupId>, mode: Mode) -> Res
     let started_at = now();
     tick(service, due.clone()).await?;
     let (mut counts, mut postponed, mut errors) = (GcCounts::default(), false, Vec::new());
+    if due.contains(&Topology::CONTROL) && mode != Mode::DryRun {
+        errors.extend(super::purge::pass(service).await.err().map(|it| it.detail.into()));
+    }
     let outcomes = namespaces(service, Vec::new())
         .try_filter(|namespace| std::future::ready(due.contains(&namespace.shard)))
         .map(async |namespace| collect(service, &namespace?, mode).await)

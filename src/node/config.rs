@@ -17,7 +17,7 @@ use tracing_subscriber::EnvFilter;
 use url::Url;
 
 use super::cluster::Peering;
-use crate::service::Policy;
+use crate::service::{Allowance, Policy, Timeouts};
 
 pub(crate) struct Config {
     pub(crate) data: PathBuf,
@@ -31,6 +31,9 @@ pub(crate) struct Config {
     /// The operator's certificate chain and its key, in PEM.
     pub(crate) certificate: Option<(PathBuf, PathBuf)>,
     pub(crate) cors_origins: Vec<HeaderValue>,
+    pub(crate) connections: u32,
+    /// The default depends on whether a proxy is in front.
+    pub(crate) connections_per_address: Option<u32>,
     pub(crate) peering: Peering,
     /// How many entries each Raft log keeps, if not the default.
     pub(crate) log_entries: Option<NonZeroU64>,
@@ -88,6 +91,8 @@ impl Config {
                 _ => bail!("the settings tls_cert and tls_key go together"),
             },
             cors_origins: from.get("cors_origins", origins)?.unwrap_or_default(),
+            connections: from.get("connections", amount)?.unwrap_or(200_000),
+            connections_per_address: from.get("connections_per_address", amount)?,
             peering: Peering {
                 listen: from.get("peer_listen", address)?,
                 advertise: from.get("peer_advertise", peer_address)?,
@@ -110,6 +115,26 @@ impl Config {
     }
 }
 
+fn allowance(from: &mut Sources) -> Result<Allowance> {
+    let timeout = |text: &str| {
+        let within = |time: &Duration| !time.is_zero() && time.as_secs() <= 24 * 60 * 60;
+        Some(duration(text)?).filter(within).context("expected more than zero, and at most a day")
+    };
+    Ok(Allowance {
+        requests_per_second: from.get("account_requests_per_second", amount)?.unwrap_or(5000),
+        bulk_per_minute: from.get("account_bulk_per_minute", amount)?.unwrap_or(120),
+        transfers: from.get("account_transfers", amount)?.unwrap_or(64),
+        long_polls: from.get("account_long_polls", amount)?.unwrap_or(2000),
+        timeouts: Timeouts {
+            sending: from.get("client_timeout", timeout)?.unwrap_or(Duration::from_secs(60)),
+        },
+    })
+}
+
+fn amount(text: &str) -> Result<u32> {
+    Ok(count(text)?.get().try_into().unwrap_or(u32::MAX))
+}
+
 fn policy(from: &mut Sources) -> Result<Policy> {
     const MINUTE: Duration = Duration::from_secs(60);
     const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -123,6 +148,10 @@ fn policy(from: &mut Sources) -> Result<Policy> {
             events: from.get("event_limit", count)?.map_or(1_000_000, NonZeroU64::get),
             trimming: from.get("trim_events", choice(&trimmings))?.unwrap_or(Trimming::Retention),
         },
+        cdn_cache: from
+            .get("cdn_cache", choice(&[("true", true), ("false", false)]))?
+            .unwrap_or(false),
+        allowance: allowance(from)?,
         gc_interval: from.get("gc_interval", duration)?.unwrap_or(60 * MINUTE),
         scrub_interval: from.get("scrub_interval", duration)?.unwrap_or(30 * DAY),
         scrub_bytes_per_second: from.get("scrub_rate", size)?.unwrap_or(8 << 20),

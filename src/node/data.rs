@@ -10,6 +10,7 @@
 //! peer.port      the port for other nodes, once it has been opened
 //! joined         this node's id, if it joined a cluster and did not found one
 //! recovering     there while `cluster recover` is unfinished
+//! rescue.json    a request from `admin recover`, until it has been met
 //! url            where the server answers, while it does
 //! ```
 
@@ -67,6 +68,14 @@ impl DataDir {
 
     pub(super) fn recovering(&self) -> PathBuf {
         self.0.join("recovering")
+    }
+
+    pub(super) fn rescue(&self) -> PathBuf {
+        self.0.join("rescue.json")
+    }
+
+    pub(super) fn is_announced(&self) -> bool {
+        self.0.join("url").exists()
     }
 
     pub(super) fn announce(&self, url: &str) -> Result<()> {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use tidemark_protocol::wire::Role;
+use tidemark_protocol::wire::{NewAccount, Role};
 use tidemark_storage::Paging;
 use tidemark_storage::content::{ClusterId, Key, Purpose, Store, StoreError, StoreOptions};
 use tidemark_storage::control::{Cluster, Command};
@@ -85,6 +85,7 @@ pub(super) async fn ensure_admin(service: &Arc<Service>, data: &DataDir) -> Resu
     // The file first: an account whose only token was lost could never be reached.
     let secret = Secret::random();
     data.write(&data.admin_token(), &format!("{}\n", secret.reveal()))?;
-    service.add_account("admin", Role::Admin, secret).await?;
+    let admin = NewAccount { name: "admin".into(), role: Role::Admin, ..Default::default() };
+    service.add_account(admin, secret.digest()).await?;
     Ok(true)
 }

@@ -35,7 +35,7 @@ pub(crate) struct Groups(Arc<Shared>);
 pub(crate) struct Shared {
     pub(crate) host: Host,
     pub(super) control: Group<Control>,
-    pub(super) revision: Revision,
+    pub(crate) revision: Revision,
     lease: Lease,
     /// As of the last [`Groups::refresh`], which has attached each of its shards.
     topology: RwLock<Arc<Topology>>,

@@ -1,5 +1,7 @@
 //! Closing a socket with unread input resets it, and the client loses the reply. A client that is
 //! still sending a body we have refused must get to read why, so a close first discards its input.
+//!
+//! A client that takes none of its reply for too long fails the write, which ends the connection.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -20,11 +22,27 @@ pub(super) struct Lingering {
     socket: TcpStream,
     /// Once closing: the end of the present silence, and of all patience.
     closing: Option<(Pin<Box<Sleep>>, Instant)>,
+    patience: Duration,
+    /// The end of that patience, while a write is blocked.
+    blocked: Option<Pin<Box<Sleep>>>,
 }
 
 impl Lingering {
-    pub(super) fn new(socket: TcpStream) -> Self {
-        Self { socket, closing: None }
+    pub(super) fn new(socket: TcpStream, patience: Duration) -> Self {
+        Self { socket, closing: None, patience, blocked: None }
+    }
+
+    fn timed(
+        &mut self,
+        cx: &mut Context,
+        write: Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<usize>> {
+        if write.is_ready() {
+            self.blocked = None;
+            return write;
+        }
+        let deadline = self.blocked.get_or_insert_with(|| Box::pin(sleep(self.patience)));
+        deadline.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 }
 
@@ -44,7 +62,8 @@ impl AsyncWrite for Lingering {
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.socket).poll_write(cx, bytes)
+        let write = Pin::new(&mut self.socket).poll_write(cx, bytes);
+        self.timed(cx, write)
     }
 
     fn poll_write_vectored(
@@ -52,7 +71,8 @@ impl AsyncWrite for Lingering {
         cx: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.socket).poll_write_vectored(cx, slices)
+        let write = Pin::new(&mut self.socket).poll_write_vectored(cx, slices);
+        self.timed(cx, write)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -64,7 +84,7 @@ impl AsyncWrite for Lingering {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        let Self { socket, closing } = self.get_mut();
+        let Self { socket, closing, .. } = self.get_mut();
         if closing.is_none() {
             ready!(Pin::new(&mut *socket).poll_shutdown(cx))?;
         }

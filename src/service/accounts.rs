@@ -1,17 +1,17 @@
-//! Accounts, their tokens and their namespaces.
+//! Accounts and their namespaces, and what admins do to accounts.
 
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use tidemark_protocol::wire::{self, Role};
+use tidemark_protocol::wire::{self, AuditEvent, AuditKind, Role};
 use tidemark_protocol::{AccountId, Case, Code, EntryId, NamespaceId, Problem, TokenId};
 use tidemark_storage::content::{Key, Purpose};
-use tidemark_storage::control::{Account, Command, Done, Namespace, Token, check_label};
+use tidemark_storage::control::{Account, Change, Command, Done, Namespace, Warrant, check_label};
 use tidemark_storage::namespace::Action;
 use tidemark_storage::{Claim, Paging, shard};
 
 use super::{Access, Result, Service, now, query, unexpected};
-use crate::auth::{Caller, Secret};
+use crate::auth::{Caller, Digest, Secret};
 
 const HOME: &str = "home";
 
@@ -24,7 +24,7 @@ pub(crate) struct Admin(pub(crate) Arc<Service>);
 impl Service {
     pub(crate) fn admin(self: &Arc<Self>, caller: &Caller) -> Result<Admin> {
         match caller.account.role {
-            Role::Admin => Ok(Admin(self.clone())),
+            Role::Admin => caller.unbounded().map(|()| Admin(self.clone())),
             Role::User => Err(Problem::new(Code::Forbidden, "only an admin may do that")),
         }
     }
@@ -32,25 +32,68 @@ impl Service {
     /// Its first token is named after the account.
     pub(crate) async fn add_account(
         &self,
-        name: &str,
-        role: Role,
-        secret: Secret,
-    ) -> Result<wire::Credential> {
-        let name = check_label("an account's name", name)?;
-        if name.contains([':', '/']) || name.bytes().all(|byte| byte == b'.') {
-            let detail = "an account's name is used in URLs and to sign in, so it cannot hold \":\" or \"/\", or be only dots";
-            return Err(Problem::new(Code::InvalidName, detail));
-        }
-        let id = AccountId(rand::random());
+        new: wire::NewAccount,
+        token: Digest,
+    ) -> Result<AccountId> {
+        let (id, name) = (AccountId(rand::random()), check_account_name(&new.name)?);
+        let password = match &new.password {
+            Some(text) => Some(self.passwords.hash(text).await?),
+            None => None,
+        };
         let home = self.create_namespace(id, HOME, Case::default()).await?;
-        let account = Account { id, name: name.into(), role, home: home.id, created_at: now() };
-        let (token, credential) = issue(id, name, &secret);
-        if let (Role::User, quota @ Some(_)) = (role, self.policy.quota) {
+        if let (Role::User, quota @ Some(_)) = (new.role, self.policy.quota) {
             // First, so that the account never exists without it.
             self.groups.propose_control(Command::SetQuota(id, quota)).await?;
         }
-        self.groups.propose_control(Command::AddAccount { account, home, token }).await?;
-        Ok(credential)
+        let account = Account {
+            id,
+            name: name.into(),
+            role: new.role,
+            home: home.id,
+            created_at: now(),
+            disabled: false,
+            deleted_at: None,
+        };
+        let token = token.token(id, name);
+        let command = Command::AddAccount { account, home: home.clone(), token, password };
+        self.list_namespace(&home, command).await.map(|_| id)
+    }
+
+    /// Makes `name` an admin for whom `token` works. It is safe to repeat.
+    pub(crate) async fn recover_admin(&self, name: &str, token: Digest) -> Result<()> {
+        match self.account_named(name).await {
+            Ok(Account { id, .. }) => {
+                let change = Change::Recover(token.token(id, "recovery"));
+                self.change_account(id, Warrant::Admin, change).await?;
+            }
+            Err(problem) if problem.code == Code::NotFound => {
+                let new =
+                    wire::NewAccount { name: name.into(), role: Role::Admin, ..Default::default() };
+                self.add_account(new, token).await?;
+            }
+            Err(problem) => return Err(problem),
+        }
+        let event = AuditEvent::new(now(), AuditKind::Admin, "admin.recover", name);
+        self.record(AuditEvent { token_id: Some(token.id), ..event });
+        Ok(())
+    }
+
+    pub(super) async fn change_account(
+        &self,
+        id: AccountId,
+        warrant: Warrant,
+        change: Change,
+    ) -> Result<()> {
+        self.groups.propose_control(Command::ChangeAccount(id, warrant, change)).await.map(drop)
+    }
+
+    pub(crate) async fn account_named(&self, name: &str) -> Result<Account> {
+        let wanted = name.trim().to_owned();
+        let account =
+            self.groups.read_control(move |control| control.account_named(&wanted)).await?;
+        account.ok_or_else(|| {
+            Problem::new(Code::NotFound, format!("there is no account named {name:?}"))
+        })
     }
 
     pub(crate) async fn add_namespace(
@@ -58,13 +101,18 @@ impl Service {
         caller: Arc<Caller>,
         new: wire::NewNamespace,
     ) -> Result<wire::Namespace> {
+        if caller.bounds.read_only || caller.bounds.namespace.is_some() {
+            return Err(Problem::new(Code::Forbidden, "this token may not make namespaces"));
+        }
+        self.limits.change(&caller)?;
         let (owner, name) = (caller.account.id, check_label("a namespace's name", &new.name)?);
         let claim = new
             .idempotency_key
             .map(|key| Claim::new(&key, (owner, None, "namespace"), &(name, new.case)));
         let claim = claim.transpose()?;
         let namespace = self.create_namespace(owner, name, new.case).await?;
-        match self.groups.propose_control(Command::AddNamespace { namespace, claim }).await? {
+        let command = Command::AddNamespace { namespace: namespace.clone(), claim };
+        match self.list_namespace(&namespace, command).await? {
             Done::Namespace(id) => {
                 let described = async { self.access(caller, id).await?.describe().await };
                 // It has been made, so a failure here must not say that nothing was done.
@@ -93,11 +141,31 @@ impl Service {
         Ok(Namespace { id, name: name.into(), owner, shard, case, key })
     }
 
+    /// Proposes the command that lists a namespace just created, and drops it if that surely failed.
+    async fn list_namespace(&self, created: &Namespace, command: Command) -> Result<Done> {
+        let outcome = self.groups.propose_control(command).await;
+        let is_unlisted = match &outcome {
+            Ok(done) => matches!(done, Done::Namespace(earlier) if *earlier != created.id),
+            Err(problem) => problem.status < 500,
+        };
+        if is_unlisted {
+            self.groups.propose(created.shard, shard::Command::Destroy(created.id)).await.ok();
+        }
+        outcome
+    }
+
     pub(crate) async fn namespaces(
         self: &Arc<Self>,
         caller: Arc<Caller>,
         paging: Paging,
     ) -> Result<wire::Namespaces> {
+        if let Some(only) = caller.bounds.namespace {
+            let namespaces = match self.access(caller, only).await {
+                Err(problem) if problem.code == Code::NotFound => Vec::new(),
+                access => vec![access?.describe().await?],
+            };
+            return Ok(wire::Namespaces { namespaces, next_page: None });
+        }
         let owner = caller.account.id;
         let page =
             self.groups.read_control(move |control| control.namespaces_of(owner, &paging)).await?;
@@ -130,62 +198,71 @@ impl Access {
 
 impl Admin {
     pub(crate) async fn add_account(&self, new: wire::NewAccount) -> Result<wire::Credential> {
-        self.0.add_account(&new.name, new.role, Secret::random()).await
+        let secret = Secret::random();
+        Ok(secret.credential(self.0.add_account(new, secret.digest()).await?))
     }
 
     pub(crate) async fn accounts(&self, paging: Paging) -> Result<wire::Accounts> {
         let page = self.0.groups.read_control(move |control| control.accounts(&paging)).await?;
         let next_page = page.token();
-        let accounts =
-            page.records.into_iter().map(|Account { id, name, role, created_at, .. }| {
-                wire::Account { account_id: id, name, role, created_at }
-            });
+        let accounts = page.records.into_iter().map(|account| self.describe(account));
         Ok(wire::Accounts { accounts: accounts.collect(), next_page })
+    }
+
+    pub(crate) async fn change(&self, name: &str, change: Change) -> Result<wire::Account> {
+        let id = self.0.account_named(name).await?.id;
+        self.0.change_account(id, Warrant::Admin, change).await?;
+        let account = self.0.groups.read_control(move |control| control.account(id)).await;
+        account.map(|account| self.describe(account)).map_err(|_| {
+            Problem::new(Code::OutcomeUnknown, "it was changed, but cannot be read just now")
+        })
+    }
+
+    pub(crate) async fn reset_password(
+        &self,
+        name: &str,
+        reset: wire::PasswordReset,
+    ) -> Result<wire::Account> {
+        let password = self.0.passwords.hash(&reset.password).await?;
+        self.change(name, Change::SetPassword { password, revoke_tokens: reset.revoke_tokens })
+            .await
     }
 
     pub(crate) async fn add_token(
         &self,
-        account: String,
-        new: wire::NewToken,
+        name: &str,
+        new: &wire::NewToken,
     ) -> Result<wire::Credential> {
-        let device = check_label("a device's name", &new.device)?;
-        let (token, credential) =
-            issue(self.account_named(account).await?, device, &Secret::random());
-        self.0.groups.propose_control(Command::AddToken(token)).await?;
-        Ok(credential)
+        if let Some(namespace) = new.namespace_id {
+            self.0.directory.space(namespace).await?;
+        }
+        self.0.issue(self.0.account_named(name).await?.id, Warrant::Admin, new).await
     }
 
-    pub(crate) async fn tokens(&self, account: String) -> Result<wire::Tokens> {
-        let account = self.account_named(account).await?;
-        let tokens = self.0.groups.read_control(move |control| control.tokens_of(account)).await?;
-        let tokens = tokens.into_iter().map(|Token { id, device, created_at, .. }| wire::Token {
-            token_id: id,
-            device,
-            created_at,
-        });
-        Ok(wire::Tokens { tokens: tokens.collect() })
+    pub(crate) async fn tokens(&self, name: &str) -> Result<wire::Tokens> {
+        self.0.tokens_of(self.0.account_named(name).await?.id).await
     }
 
     pub(crate) async fn revoke_token(&self, id: TokenId) -> Result<()> {
-        self.0.groups.propose_control(Command::RevokeToken(id)).await.map(drop)
+        let token = self.0.groups.read_control(move |control| control.token(id)).await?;
+        let token =
+            token.ok_or_else(|| Problem::new(Code::NotFound, format!("there is no token {id}")))?;
+        self.0.change_account(token.account, Warrant::Admin, Change::RevokeToken(id)).await
     }
 
-    pub(super) async fn account_named(&self, name: String) -> Result<AccountId> {
-        let absent = Problem::new(Code::NotFound, format!("there is no account named {name:?}"));
-        let account =
-            self.0.groups.read_control(move |control| control.account_named(name.trim())).await?;
-        Ok(account.ok_or(absent)?.id)
+    fn describe(&self, account: Account) -> wire::Account {
+        let Account { id, name, role, created_at, disabled, deleted_at, .. } = account;
+        let purge_at = deleted_at.map(|at| at + self.0.policy.retention.history);
+        wire::Account { account_id: id, name, role, created_at, disabled, purge_at }
     }
 }
 
-fn issue(account: AccountId, device: &str, secret: &Secret) -> (Token, wire::Credential) {
-    let token = Token {
-        id: secret.id(),
-        hash: secret.hash(),
-        account,
-        device: device.into(),
-        created_at: now(),
-        bounds: Default::default(),
-    };
-    (token, wire::Credential { account_id: account, token_id: secret.id(), token: secret.reveal() })
+/// Gives it without the spaces around it.
+pub(crate) fn check_account_name(name: &str) -> Result<&str> {
+    let name = check_label("an account's name", name)?;
+    if name.contains([':', '/']) || name.bytes().all(|byte| byte == b'.') {
+        let detail = "an account's name is used in URLs and to sign in, so it cannot hold \":\" or \"/\", or be only dots";
+        return Err(Problem::new(Code::InvalidName, detail));
+    }
+    Ok(name)
 }

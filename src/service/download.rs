@@ -63,12 +63,15 @@ impl Access {
                 |(chunk, content)| [Bytes::copy_from_slice(&frame::encode_header(chunk)), content];
             stream::iter(coalesce(window.into_iter().flat_map(frame))).map(Ok)
         });
-        Ok((length, begun(frames.try_flatten()).await?))
+        Ok((length, self.deliver(length, begun(frames.try_flatten())).await?))
     }
 
-    pub(crate) async fn get_chunk(&self, hash: Hash) -> Result<Bytes> {
-        let placements = self.ask(query::Locate { hashes: vec![hash] }).await?;
-        Ok(self.scope.fetch(&placements).await?.remove(0))
+    pub(crate) async fn get_chunk(&self, chunk: Chunk) -> Result<Download> {
+        let fetch = async {
+            let placements = self.ask(query::Locate { hashes: vec![chunk.hash] }).await?;
+            Ok(stream::iter(self.scope.fetch(&placements).await?).map(Ok).boxed())
+        };
+        self.deliver(chunk.size.into(), fetch).await
     }
 }
 

@@ -7,7 +7,7 @@ use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt, stream};
 use prometheus::IntGauge;
 use tidemark_protocol::{Code, Cursor, NamespaceId, Problem, limits, wire};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 use super::{Access, Result, Service, query};
 use crate::auth::Caller;
@@ -24,15 +24,18 @@ impl Access {
     ) -> Result<wire::Changes> {
         let (service, deadline) = (&self.scope.service, Instant::now() + wait);
         let mut page = self.ask(query::Changes { cursor, limit }).await?;
+        let mut access = self.clone();
         let damage_seen_at = page.damage_seen_at;
         while page.changes.is_empty()
             && page.damage_seen_at <= damage_seen_at
             && Instant::now() < deadline
         {
-            let woken = service.park(deadline, self.wait_past(page.next_cursor)).await;
-            let access = self.confirm().await?;
-            let Some(moved) = woken else { break };
-            moved?;
+            let woken =
+                service.park(&access.caller, deadline, self.wait_past(page.next_cursor)).await?;
+            access = access.confirm().await?;
+            if !woken {
+                break;
+            }
             page = access.ask(query::Changes { cursor, limit }).await?;
         }
         Ok(page)
@@ -73,10 +76,12 @@ impl Service {
                 .zip(&cursors)
                 .map(|(access, cursor)| access.wait_past(*cursor));
             let mut waits = FuturesUnordered::from_iter(waits).chain(stream::pending());
-            let woken = self.park(deadline, waits.next()).await.flatten();
-            caller = self.still(&caller).await?;
-            let Some(moved) = woken else { return Ok(ready) };
-            moved?;
+            let any = async { waits.next().await.unwrap_or(Ok(())) };
+            let woken = self.park(&caller, deadline, any).await?;
+            caller = self.directory.caller(caller.token).await?;
+            if !woken {
+                return Ok(ready);
+            }
         }
     }
 
@@ -93,15 +98,24 @@ impl Service {
         }
     }
 
-    /// None at the deadline, or as soon as the node is stopping.
-    async fn park<T>(&self, deadline: Instant, until: impl Future<Output = T>) -> Option<T> {
-        let _parked = Parked::new(&self.metrics.long_polls);
-        timeout_at(deadline, self.stopping.run_until_cancelled(until)).await.ok().flatten()
-    }
-
-    /// A token may be revoked while its poll waits.
-    async fn still(&self, caller: &Caller) -> Result<Arc<Caller>> {
-        self.directory.caller(caller.token).await
+    /// False at the deadline, or as soon as the node is stopping. It also wakes when the caller's
+    /// access may have ended, so they must be checked again whatever it gives.
+    async fn park(
+        &self,
+        caller: &Caller,
+        deadline: Instant,
+        until: impl Future<Output = Result<()>>,
+    ) -> Result<bool> {
+        let (_held, _parked) =
+            (self.limits.long_poll(caller)?, Parked::new(&self.metrics.long_polls));
+        let wait = deadline - Instant::now();
+        let end = caller.time_left().filter(|left| *left < wait).map(|left| Instant::now() + left);
+        tokio::select! {
+            moved = until => moved.map(|()| true),
+            () = self.directory.disturbed(caller) => Ok(true),
+            () = sleep_until(end.unwrap_or(deadline)) => Ok(end.is_some()),
+            () = self.stopping.cancelled() => Ok(false),
+        }
     }
 }
 

@@ -198,7 +198,7 @@ impl Access {
 
 impl Admin {
     pub(crate) async fn quota(&self, account: String) -> Result<wire::Quota> {
-        self.0.quota_of(self.account_named(account).await?).await
+        self.0.quota_of(self.0.account_named(&account).await?.id).await
     }
 
     /// A quota below what is used deletes nothing; it only stops growth.
@@ -207,7 +207,7 @@ impl Admin {
         account: String,
         bytes: Option<u64>,
     ) -> Result<wire::Quota> {
-        let account = self.account_named(account).await?;
+        let account = self.0.account_named(&account).await?.id;
         let used = self.0.quota_of(account).await?.used;
         self.0.groups.propose_control(control::Command::SetQuota(account, bytes)).await?;
         Ok(wire::Quota { quota: bytes, used })

@@ -1,31 +1,10 @@
 //! Transfers by signed URL, a chunk to a request: upload sessions and download manifests.
 
-use std::sync::Arc;
-
-use tidemark_protocol::{Chunk, Code, EntryId, Problem, SessionId, VersionId, wire};
+use tidemark_protocol::{Code, EntryId, Problem, SessionId, VersionId, wire};
 use tidemark_storage::namespace::{Action, Done, Target};
 
-use super::{Access, Result, Service, now, query, unexpected};
-use crate::auth::{Grant, Verb};
-
-impl Service {
-    /// What a signed URL allows, as long as its token would still be allowed it.
-    pub(crate) async fn redeem(
-        self: &Arc<Self>,
-        signed: &str,
-        verb: Verb,
-    ) -> Result<(Access, Chunk)> {
-        let grant = Grant::verify(signed, &self.foundation.signing, verb, now())?;
-        let caller =
-            self.directory.caller(grant.token).await.map_err(|problem| match problem.code {
-                Code::Unauthorized => {
-                    Problem::new(Code::UrlInvalid, "the token behind this URL has been revoked")
-                }
-                _ => problem,
-            })?;
-        Ok((self.access(caller, grant.namespace).await?, grant.chunk))
-    }
-}
+use super::{Access, Result, query, unexpected};
+use crate::auth::Verb;
 
 /// In what follows, `base` is what a signed URL begins with.
 impl Access {
@@ -132,22 +111,6 @@ impl Access {
             chunks,
             next_page: segments.next().map(|_| format!("{}.{}", version.id, index + 1)),
         })
-    }
-
-    fn sign(&self, chunks: &[Chunk], verb: Verb, base: &str) -> Vec<String> {
-        let service = &self.scope.service;
-        let expires = now() + service.policy.signed_url_ttl;
-        let grant = |&chunk| Grant {
-            token: self.caller.token,
-            namespace: self.scope.id(),
-            chunk,
-            verb,
-            expires,
-        };
-        chunks
-            .iter()
-            .map(|chunk| [base, &grant(chunk).sign(&service.foundation.signing)].concat())
-            .collect()
     }
 }
 

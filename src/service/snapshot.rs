@@ -21,6 +21,7 @@ const PARALLEL_DELETES: usize = 8;
 impl Access {
     /// Holds every change that was acknowledged before the call.
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
+        self.bulk()?;
         // It goes on if the caller gives up, so that no pages are orphaned and a retry finds it.
         joined(tokio::spawn(self.scope.clone().snapshot())).await
     }

@@ -16,7 +16,7 @@ const STRETCH_BYTES: usize = 3 * chunker::MAX_BYTES;
 
 /// Bytes from a caller. The stream must end in an error if they were cut off.
 pub(crate) struct Body {
-    pieces: BoxStream<'static, Result<Bytes>>,
+    pub(super) pieces: BoxStream<'static, Result<Bytes>>,
     /// Received, and not yet read.
     pending: Bytes,
     /// What the caller said was coming.
@@ -117,7 +117,8 @@ pub(crate) struct PutFile {
 }
 
 impl Access {
-    pub(crate) async fn put_file(&self, request: PutFile, mut body: Body) -> Result<wire::Outcome> {
+    pub(crate) async fn put_file(&self, request: PutFile, body: Body) -> Result<wire::Outcome> {
+        let mut body = self.receive(body)?;
         let PutFile { mut put, precondition, mut checksums, device, idempotency_key } = request;
         if body.declared_bytes
             > Some(limits::MANIFEST_CHUNKS as u64 * u64::from(limits::CHUNK_BYTES))
@@ -162,7 +163,8 @@ impl Access {
         })?)
     }
 
-    pub(crate) async fn put_batch(&self, mut body: Body) -> Result<wire::StoredChunks> {
+    pub(crate) async fn put_batch(&self, body: Body) -> Result<wire::StoredChunks> {
+        let mut body = self.receive(body)?;
         let too_large = || {
             let detail = format!(
                 "a batch has at most {} chunks and {} bytes of content",
@@ -198,7 +200,8 @@ impl Access {
         Ok(wire::StoredChunks { chunk_count })
     }
 
-    pub(crate) async fn put_chunk(&self, chunk: Chunk, mut body: Body) -> Result<()> {
+    pub(crate) async fn put_chunk(&self, chunk: Chunk, body: Body) -> Result<()> {
+        let mut body = self.receive(body)?;
         if body.declared_bytes > Some(limits::CHUNK_BYTES.into()) {
             return Err(Problem::new(
                 Code::TooLarge,

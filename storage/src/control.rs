@@ -1,23 +1,28 @@
 //! The control machine: the cluster's identity and topology, its accounts and their tokens, and the
 //! list of namespaces with the shard that holds each. Every node keeps a copy.
 
+mod accounts;
+mod audit;
 mod passes;
 mod quota;
 mod records;
+mod revision;
 mod topology;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tidemark_protocol::wire::Role;
-use tidemark_protocol::{AccountId, Code, NamespaceId, TokenId, limits};
+use tidemark_protocol::wire::AuditEvent;
+use tidemark_protocol::{AccountId, Code, NamespaceId, limits};
 use tidemark_raft::{Fault, Machine, Stamp, kv};
-use tokio::sync::watch;
 
+pub use self::accounts::{Change, Warrant};
 pub use self::quota::{Quota, QuotaRound};
 use self::records::keys;
-pub use self::records::{Account, Bounds, Cluster, Namespace, Reader, Token};
+pub use self::records::{Account, Bounds, Cluster, Namespace, Password, Reader, Remains, Token};
+use self::revision::Reach;
+pub use self::revision::Revision;
 pub use self::topology::{Edit, Node, Topology, Voters};
 use crate::error::{Result, refuse, reply};
 use crate::{Claim, Clock, Refusal, receipt};
@@ -33,13 +38,23 @@ pub enum Command {
         account: Account,
         home: Namespace,
         token: Token,
+        password: Option<Password>,
     },
     AddNamespace {
         namespace: Namespace,
         claim: Option<Claim>,
     },
-    AddToken(Token),
-    RevokeToken(TokenId),
+    ChangeAccount(AccountId, Warrant, Change),
+    /// Refused unless the account has been deleted for `retention`, by a clock that has been steady
+    /// for `grace`.
+    PurgeAccount {
+        id: AccountId,
+        namespaces: Vec<NamespaceId>,
+        retention: Duration,
+        grace: Duration,
+    },
+    ForgetRemains(NamespaceId),
+    Audit(Vec<AuditEvent>),
     Edit(Edit),
     SetQuota(AccountId, Option<u64>),
     /// Begins a new round of dealing out the account's quota.
@@ -60,22 +75,25 @@ pub type Reply = Result<Done, Refusal>;
 #[derive(Default)]
 pub struct Control {
     pub revision: Revision,
+    /// Of the commands that have been applied and do not show yet.
+    reaches: Mutex<Vec<Reach>>,
 }
 
-/// A number that grows whenever this replica's control state may have changed, for caches to check.
-#[derive(Clone, Default)]
-pub struct Revision(Arc<AtomicU64>, watch::Sender<()>);
-
-impl Revision {
-    /// Read it before taking the view that is to be cached.
-    pub fn get(&self) -> u64 {
-        self.0.load(Ordering::SeqCst)
-    }
-
-    /// Resolves once the number has grown since this call.
-    pub fn changed(&self) -> impl Future<Output = ()> + use<> {
-        let mut changes = self.1.subscribe();
-        async move { changes.changed().await.unwrap_or_default() }
+impl Command {
+    fn reach(&self) -> Reach {
+        match self {
+            Self::Tick
+            | Self::AddAccount { .. }
+            | Self::AddNamespace { .. }
+            | Self::ChangeAccount(_, _, Change::AddToken(_))
+            | Self::ForgetRemains(_)
+            | Self::Audit(_)
+            | Self::RecordPass(_)
+            | Self::Edit(_) => Reach::Nobody,
+            Self::SetQuota(..) | Self::RenewQuota(_) => Reach::Namespaces,
+            Self::ChangeAccount(id, ..) => Reach::Account(*id),
+            _ => Reach::Everybody,
+        }
     }
 }
 
@@ -90,21 +108,21 @@ impl Machine for Control {
         command: Command,
     ) -> Result<Reply, Fault> {
         let clock = Clock::advance(state, stamp)?;
-        let mut overlay = kv::Overlay::new(state);
+        let (reach, mut overlay) = (command.reach(), kv::Overlay::new(state));
         let done = reply(run(&mut overlay, &clock, command))?;
         if done.is_ok() {
             overlay.into_changes().write_to(state);
+            self.reaches.lock().push(reach);
         }
         Ok(done)
     }
 
     fn applied(&self, _: &[Reply]) {
-        self.replaced();
+        self.revision.advance(std::mem::take(&mut *self.reaches.lock()));
     }
 
     fn replaced(&self) {
-        self.revision.0.fetch_add(1, Ordering::SeqCst);
-        self.revision.1.send_replace(());
+        self.revision.advance([Reach::Everybody]);
     }
 }
 
@@ -116,16 +134,24 @@ fn run(state: &mut dyn kv::Write, clock: &Clock, command: Command) -> Result<Don
                 keys::cluster().put(state, &cluster)?;
             }
         }
-        Command::AddAccount { account, home, token } => {
-            add_account(state, &account)?;
+        Command::AddAccount { account, home, token, password } => {
+            accounts::add(state, &account, &token)?;
             add_namespace(state, &home)?;
-            add_token(state, &token)?;
+            if let Some(password) = password {
+                keys::password(account.id).put(state, &password)?;
+            }
         }
         Command::AddNamespace { namespace, claim } => {
             return receipt::once(state, clock, claim, |state| add_namespace(state, &namespace));
         }
-        Command::AddToken(token) => add_token(state, &token)?,
-        Command::RevokeToken(id) => revoke_token(state, id)?,
+        Command::ChangeAccount(id, warrant, change) => {
+            accounts::change(state, clock, id, &warrant, change)?;
+        }
+        Command::PurgeAccount { id, namespaces, retention, grace } => {
+            accounts::purge(state, clock, id, &namespaces, (retention, grace))?;
+        }
+        Command::ForgetRemains(id) => keys::remains(id).delete(state),
+        Command::Audit(events) => audit::append(state, events)?,
         Command::Edit(edit) => topology::edit(state, clock.now, edit)?,
         Command::SetQuota(account, bytes) => _ = quota::set(state, account, bytes)?,
         Command::RenewQuota(account) => return Ok(Done::Quota(quota::renew(state, account)?)),
@@ -134,58 +160,46 @@ fn run(state: &mut dyn kv::Write, clock: &Clock, command: Command) -> Result<Don
     Ok(Done::Nothing)
 }
 
-fn add_account(state: &mut dyn kv::Write, account: &Account) -> Result<()> {
-    let name = keys::account_named(&account.name);
-    if name.get(state)?.is_some() {
-        return refuse(
-            Code::AlreadyExists,
-            format!("there is already an account named {:?}", account.name),
-        );
-    }
-    name.put(state, &account.id)?;
-    Ok(keys::account(account.id).put(state, account)?)
-}
-
 fn add_namespace(state: &mut dyn kv::Write, namespace: &Namespace) -> Result<Done> {
-    let name = keys::namespace_named(namespace.owner, &namespace.name);
-    if name.get(state)?.is_some() {
-        return refuse(
-            Code::AlreadyExists,
-            format!("you already have a namespace named {:?}", namespace.name),
-        );
-    }
-    name.put(state, &namespace.id)?;
-    keys::namespace(namespace.id).put(state, namespace)?;
+    own(state, namespace)?;
     let load = keys::load(namespace.shard).get(state)?.unwrap_or_default();
     keys::load(namespace.shard).put(state, &(load + 1))?;
     Ok(Done::Namespace(namespace.id))
 }
 
-fn add_token(state: &mut dyn kv::Write, token: &Token) -> Result<()> {
-    let mut tokens = keys::tokens_of(token.account).get(state)?.unwrap_or_default();
-    if tokens.len() >= limits::ACCOUNT_TOKENS {
-        return refuse(
-            Code::TooLarge,
-            format!("an account has at most {} tokens; revoke one", limits::ACCOUNT_TOKENS),
-        );
-    }
-    tokens.push(token.id);
-    keys::tokens_of(token.account).put(state, &tokens)?;
-    Ok(keys::token(token.id).put(state, token)?)
+/// Destroys its key. What it holds in its shard and the store is swept up later.
+fn remove_namespace(state: &mut dyn kv::Write, clock: &Clock, namespace: &Namespace) -> Result<()> {
+    let &Namespace { id, shard, .. } = namespace;
+    disown(state, namespace)?;
+    keys::namespace(id).delete(state);
+    let load = keys::load(shard).require(state)?;
+    keys::load(shard).put(state, &(load - 1))?;
+    Ok(keys::remains(id).put(state, &Remains { namespace: id, shard, since: clock.now })?)
 }
 
-fn revoke_token(state: &mut dyn kv::Write, id: TokenId) -> Result<()> {
-    let Some(token) = keys::token(id).get(state)? else {
-        return refuse(Code::NotFound, format!("there is no token {id}"));
-    };
-    let owner = token.account;
-    let mut tokens = keys::tokens_of(owner).require(state)?;
-    tokens.retain(|&other| other != id);
-    if tokens.is_empty() && keys::account(owner).require(state)?.role == Role::Admin {
-        return refuse(Code::Conflict, "that is an admin's last token; add another first");
+/// Stores a namespace as its owner's.
+fn own(state: &mut dyn kv::Write, namespace: &Namespace) -> Result<()> {
+    let Namespace { owner, name, .. } = namespace;
+    if keys::account(*owner).require(state)?.deleted_at.is_some() {
+        return refuse(Code::Conflict, "a deleted account cannot be given a namespace");
     }
-    keys::token(id).delete(state);
-    Ok(keys::tokens_of(owner).put(state, &tokens)?)
+    if keys::namespace_named(*owner, name).get(state)?.is_some() {
+        return refuse(Code::AlreadyExists, format!("you already have a namespace named {name:?}"));
+    }
+    let owned = keys::owned(*owner).get(state)?.unwrap_or_default();
+    if owned >= limits::ACCOUNT_NAMESPACES {
+        let detail = format!("an account has at most {} namespaces", limits::ACCOUNT_NAMESPACES);
+        return refuse(Code::TooLarge, detail);
+    }
+    keys::owned(*owner).put(state, &(owned + 1))?;
+    keys::namespace_named(*owner, name).put(state, &namespace.id)?;
+    Ok(keys::namespace(namespace.id).put(state, namespace)?)
+}
+
+fn disown(state: &mut dyn kv::Write, namespace: &Namespace) -> Result<(), Fault> {
+    keys::namespace_named(namespace.owner, &namespace.name).delete(state);
+    let owned = keys::owned(namespace.owner).get(state)?.unwrap_or_default();
+    keys::owned(namespace.owner).put(state, &owned.saturating_sub(1))
 }
 
 /// The name of an account, a namespace or a device, without the spaces around it.

@@ -140,3 +140,16 @@ pub(crate) fn apply(
     }
     Ok(Done::Nothing)
 }
+
+/// With no head, every later action is refused before it touches the rest.
+pub(crate) fn destroy(
+    state: &mut dyn kv::Write,
+    id: NamespaceId,
+) -> Result<(), tidemark_raft::Fault> {
+    let keys = Keys(id);
+    if keys.head().get(state)?.is_some() {
+        keys.head().delete(state);
+        state.retire(keys.all::<()>().into_bytes());
+    }
+    Ok(())
+}

@@ -18,6 +18,8 @@ pub enum Command {
     /// Only advances the clock.
     Tick,
     Namespace(NamespaceId, Action),
+    /// Drops all of a namespace that the control state no longer lists.
+    Destroy(NamespaceId),
 }
 
 pub type Reply = Result<Done, Refusal>;
@@ -43,13 +45,14 @@ impl Machine for Shard {
             Command::Namespace(id, action) => {
                 error::reply(namespace::apply(state, moment, id, action))
             }
+            Command::Destroy(id) => namespace::destroy(state, id).map(|()| Ok(Done::Nothing)),
         }
     }
 
     fn queue_key(command: &Command) -> u64 {
         match command {
             Command::Tick => 0,
-            Command::Namespace(id, _) => id.0,
+            Command::Namespace(id, _) | Command::Destroy(id) => id.0,
         }
     }
 

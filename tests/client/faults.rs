@@ -153,7 +153,7 @@ async fn a_token_whose_reply_was_lost_is_not_made_twice() {
     let scene = Scene::new().await;
     let client = scene.client();
     scene.proxy.inject("POST /tokens", Fault::CutReply(0));
-    let new = NewToken { device: "laptop".to_owned() };
+    let new = NewToken { device: "laptop".to_owned(), ..Default::default() };
     assert!(client.create_token("admin", &new).await.unwrap_err().is_outcome_unknown());
     let tokens = client.tokens("admin").await.unwrap();
     assert_eq!(tokens.iter().filter(|token| token.device == "laptop").count(), 1);

@@ -5,8 +5,12 @@ json! {
     pub struct Me {
         pub account_id: AccountId,
         pub name: String,
+        /// For a token that is held to one namespace, that one.
         pub home_namespace_id: NamespaceId,
         pub role: Role,
+        pub has_password: bool,
+        /// The one that made this request.
+        pub token_id: TokenId,
     }
 
     #[derive(Copy, Default)]
@@ -45,10 +49,13 @@ json! {
     }
 
     /// `POST /v1/admin/users`, which gives a `Credential`.
+    #[derive(Default)]
     pub struct NewAccount {
         pub name: String,
         #[serde(default)]
         pub role: Role,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub password: Option<String>,
     }
 
     pub struct Account {
@@ -56,6 +63,44 @@ json! {
         pub name: String,
         pub role: Role,
         pub created_at: Time,
+        pub disabled: bool,
+        /// If it has been deleted: when its keys will be destroyed, at the earliest.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub purge_at: Option<Time>,
+    }
+
+    /// `PUT /v1/admin/users/{name}/role`
+    pub struct RoleChange {
+        pub role: Role,
+    }
+
+    /// `POST /v1/login`, which gives a `Credential` with no bounds.
+    #[serde(deny_unknown_fields)]
+    pub struct SignIn {
+        pub name: String,
+        pub password: String,
+        /// Names the new token.
+        pub device: String,
+    }
+
+    /// `PUT /v1/me/password`
+    #[serde(deny_unknown_fields)]
+    pub struct PasswordChange {
+        /// Needed if the account has one.
+        pub current_password: Option<String>,
+        pub password: String,
+        /// Revoke all the account's tokens but the one in use.
+        #[serde(default)]
+        pub revoke_tokens: bool,
+    }
+
+    /// `PUT /v1/admin/users/{name}/password`
+    #[serde(deny_unknown_fields)]
+    pub struct PasswordReset {
+        pub password: String,
+        /// Revoke all the account's tokens.
+        #[serde(default)]
+        pub revoke_tokens: bool,
     }
 
     /// `GET /v1/admin/users`
@@ -66,10 +111,19 @@ json! {
         pub next_page: Option<String>,
     }
 
-    /// `POST /v1/admin/users/{name}/tokens`, which gives a `Credential`.
+    /// `POST /v1/me/tokens` and `/v1/admin/users/{name}/tokens`, which give a `Credential`. A token
+    /// with any bound cannot manage tokens or passwords, or do an admin's work.
+    #[derive(Default)]
+    #[serde(deny_unknown_fields)]
     pub struct NewToken {
         /// Names the token, and its conflicted copies.
         pub device: String,
+        #[serde(default)]
+        pub read_only: bool,
+        /// The only namespace that it reaches.
+        pub namespace_id: Option<NamespaceId>,
+        /// Seconds until it stops working.
+        pub expires_in: Option<u64>,
     }
 
     /// A new token. The server keeps only its hash, so this is the one sight of it.
@@ -83,10 +137,24 @@ json! {
         pub token_id: TokenId,
         pub device: String,
         pub created_at: Time,
+        pub read_only: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub namespace_id: Option<NamespaceId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub expires_at: Option<Time>,
     }
 
-    /// `GET /v1/admin/users/{name}/tokens`. `DELETE /v1/admin/tokens/{id}` revokes one.
+    /// `GET /v1/me/tokens` and `/v1/admin/users/{name}/tokens`. Oldest first.
     pub struct Tokens {
         pub tokens: Vec<Token>,
+    }
+}
+
+impl Role {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Admin => "admin",
+            Self::User => "user",
+        }
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use super::{Delete, Mkdir, Move, OnConflict, Op, Put, Restore};
 use crate::{Chunk, EntryId, Seq, Time, VersionId, limits};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 #[serde(rename_all = "camelCase")]
 enum Kind {
     Put,
@@ -21,7 +21,7 @@ enum Kind {
 
 /// Those of every kind of op.
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "an op")]
+#[serde(rename_all = "camelCase", expecting = "an op", deny_unknown_fields)]
 pub(super) struct Fields {
     op: Kind,
     file_id: Option<EntryId>,
@@ -39,10 +39,35 @@ pub(super) struct Fields {
     to: Option<String>,
 }
 
-impl TryFrom<Fields> for Op {
-    type Error = &'static str;
+impl Fields {
+    /// A field that belongs to another kind of op. Ignoring it could drop a condition.
+    fn misplaced(&self) -> Option<&'static str> {
+        use Kind::{Delete, Move, Put, Restore};
+        let fields: [(_, _, &[Kind]); 11] = [
+            ("fileId", self.file_id.is_some(), &[Put, Move, Delete, Restore]),
+            ("baseVersionId", self.base_version_id.is_some(), &[Put, Move, Delete, Restore]),
+            ("baseSeq", self.base_seq.is_some(), &[Move, Delete, Restore]),
+            ("onConflict", self.on_conflict.is_some(), &[Put]),
+            ("chunks", self.chunks.is_some(), &[Put]),
+            ("symlinkTarget", self.symlink_target.is_some(), &[Put]),
+            ("executable", self.executable.is_some(), &[Put]),
+            ("mtime", self.mtime.is_some(), &[Put]),
+            ("versionId", self.version_id.is_some(), &[Restore]),
+            ("toParentId", self.to_parent_id.is_some(), &[Move]),
+            ("to", self.to.is_some(), &[Move, Restore]),
+        ];
+        let found = fields.iter().find(|(_, is_set, kinds)| *is_set && !kinds.contains(&self.op));
+        found.map(|(name, ..)| *name)
+    }
+}
 
-    fn try_from(fields: Fields) -> Result<Self, &'static str> {
+impl TryFrom<Fields> for Op {
+    type Error = String;
+
+    fn try_from(fields: Fields) -> Result<Self, String> {
+        if let Some(name) = fields.misplaced() {
+            return Err(format!("this kind of op has no field `{name}`"));
+        }
         let Fields { file_id, parent_id, path, base_version_id, base_seq, to, .. } = fields;
         Ok(match fields.op {
             Kind::Put => {

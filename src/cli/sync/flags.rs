@@ -78,7 +78,7 @@ impl Flags {
             !settings.only.iter().chain(&settings.exclude).any(Path::is_empty),
             "--only and --exclude take a path inside the folder; --all syncs all of it"
         );
-        super::device_name(&settings)?;
+        super::device_name(settings.device.as_deref())?;
         Ok(settings)
     }
 }

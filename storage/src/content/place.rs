@@ -132,6 +132,20 @@ impl Place {
         }
     }
 
+    pub(super) async fn clear(&self, folder: &str) -> Result<(), StoreError> {
+        // An unmounted folder would seem to be clear already.
+        self.check().await?;
+        let paths = self.objects.list(Some(&self.path(folder))).map(|meta| Ok(meta?.location));
+        let mut deletions = self.objects.delete_stream(paths.boxed());
+        while let Some(deleted) = deletions.next().await {
+            match deleted {
+                Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
     /// Each object's name and size, in no order.
     pub(super) fn list(&self) -> impl Stream<Item = Result<(String, u64), StoreError>> + use<> {
         let prefix_bytes = self.root.as_ref().len() + 1;

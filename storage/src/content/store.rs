@@ -117,6 +117,11 @@ impl Store {
     pub async fn delete(&self, object: Object) -> Result<(), StoreError> {
         self.place().delete(&object.name()).await
     }
+
+    /// Deletes every object of a namespace.
+    pub async fn clear(&self, namespace: NamespaceId) -> Result<(), StoreError> {
+        self.place().clear(&namespace.to_string()).await
+    }
 }
 
 async fn found(place: &Place, bytes: Option<Bytes>, name: String) -> Result<Bytes, StoreError> {

@@ -1,6 +1,7 @@
 //! The control state's records, their keys, and queries on them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::Role;
@@ -25,6 +26,39 @@ pub struct Account {
     pub role: Role,
     pub home: NamespaceId,
     pub created_at: Time,
+    pub disabled: bool,
+    /// By the control group's clock.
+    pub deleted_at: Option<Time>,
+}
+
+impl Account {
+    /// The name of each that has been purged. No other can have it.
+    pub const PURGED: &str = ":deleted";
+
+    pub fn is_active(&self) -> bool {
+        !self.disabled && self.deleted_at.is_none()
+    }
+
+    pub(super) fn is_active_admin(&self) -> bool {
+        self.is_active() && self.role == Role::Admin
+    }
+
+    /// Whether it is time to purge it.
+    pub fn is_due(&self, clock: &Clock, retention: Duration, grace: Duration) -> bool {
+        clock.is_steady(grace) && self.deleted_at.is_some_and(|at| clock.now.since(at) >= retention)
+    }
+}
+
+/// A salted hash, as a PHC string.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Password(pub String);
+
+/// A namespace whose key is gone, and which may still take up room.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Remains {
+    pub namespace: NamespaceId,
+    pub shard: GroupId,
+    pub since: Time,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +78,16 @@ pub struct Bounds {
     pub read_only: bool,
     pub namespace: Option<NamespaceId>,
     pub expires_at: Option<Time>,
+}
+
+impl Bounds {
+    pub fn is_none(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn has_expired(&self, now: Time) -> bool {
+        self.expires_at.is_some_and(|end| end <= now)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,7 +121,7 @@ pub(super) mod keys {
         Key::new(5).and(id.to_bytes())
     }
 
-    pub(crate) fn tokens_of(account: AccountId) -> Key<Vec<TokenId>> {
+    pub(crate) fn tokens_of(account: AccountId) -> Key<Vec<(TokenId, Bounds)>> {
         Key::new(6).and(account.to_bytes())
     }
 
@@ -105,7 +149,43 @@ pub(super) mod keys {
     pub(crate) fn load(shard: GroupId) -> Key<u64> {
         Key::new(11).and(shard.0.to_be_bytes())
     }
+
+    pub(crate) fn password(account: AccountId) -> Key<Password> {
+        Key::new(16).and(account.to_bytes())
+    }
+
+    /// Those that are neither disabled nor deleted.
+    pub(crate) fn admins() -> Key<Vec<AccountId>> {
+        Key::new(17)
+    }
+
+    /// Those that are yet to be purged.
+    pub(crate) fn deleted_accounts() -> Key<AccountId> {
+        Key::new(18)
+    }
+
+    pub(crate) fn deleted_account(id: AccountId) -> Key<AccountId> {
+        deleted_accounts().and(id.to_bytes())
+    }
+
+    pub(crate) fn all_remains() -> Key<Remains> {
+        Key::new(19)
+    }
+
+    pub(crate) fn remains(id: NamespaceId) -> Key<Remains> {
+        all_remains().and(id.to_bytes())
+    }
+
+    /// How many namespaces an account has.
+    pub(crate) fn owned(account: AccountId) -> Key<usize> {
+        Key::new(20).and(account.to_bytes())
+    }
+
+    // Tables 22 to 24 are the audit log's.
 }
+
+/// Deleted accounts, or remains, that one pass looks at. The rest wait for those to go.
+const SWEPT: usize = 100_000;
 
 /// Queries on one unchanging view of the control state. They may block on the disk.
 #[derive(Clone, Copy)]
@@ -149,6 +229,23 @@ impl Reader<'_> {
             .try_map(|id| self.account(id))
     }
 
+    pub fn deleted_accounts(self) -> Result<Vec<Account>, Fault> {
+        let ids = keys::deleted_accounts().scan(self.0, &[], SWEPT)?;
+        Ok(ids.try_map(|id| self.account(id))?.records)
+    }
+
+    pub fn remains(self) -> Result<Vec<Remains>, Fault> {
+        Ok(keys::all_remains().scan(self.0, &[], SWEPT)?.records)
+    }
+
+    pub fn clock(self) -> Result<Clock, Fault> {
+        Clock::read(self.0)
+    }
+
+    pub fn password(self, account: AccountId) -> Result<Option<Password>, Fault> {
+        keys::password(account).get(self.0)
+    }
+
     pub fn token(self, id: TokenId) -> Result<Option<Token>, Fault> {
         keys::token(id).get(self.0)
     }
@@ -156,7 +253,7 @@ impl Reader<'_> {
     /// Oldest first.
     pub fn tokens_of(self, account: AccountId) -> Result<Vec<Token>, Fault> {
         let ids = keys::tokens_of(account).get(self.0)?.unwrap_or_default();
-        ids.into_iter().map(|id| keys::token(id).require(self.0)).collect()
+        ids.into_iter().map(|(id, _)| keys::token(id).require(self.0)).collect()
     }
 
     pub fn namespace(self, id: NamespaceId) -> Result<Option<Namespace>, Fault> {

@@ -36,8 +36,12 @@ pub(super) fn hash_in(suffix: &[u8]) -> Result<Hash, Fault> {
 }
 
 impl Keys {
+    pub(super) fn all<T>(self) -> Key<T> {
+        Key::new(3).and(self.0.to_bytes())
+    }
+
     fn table<T>(self, table: u8) -> Key<T> {
-        Key::new(3).and(self.0.to_bytes()).and([table])
+        self.all().and([table])
     }
 
     pub(super) fn head(self) -> Key<Head> {

@@ -16,6 +16,9 @@ use crate::sync::trees::{NodeId, Side};
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
+/// Of a `Retry-After`, which a proxy may have sent.
+const LONGEST_ASKED: Duration = Duration::from_secs(15 * 60);
+
 /// Keeps a proxy that answers a long poll at once from being asked in a tight loop.
 const LISTEN_PAUSE: Duration = Duration::from_millis(50);
 
@@ -70,6 +73,7 @@ impl Engine {
         if self.contact.outage.as_ref().is_none_or(|outage| outage.retry_at <= now) {
             let count = self.contact.outage.as_ref().map_or(0, |outage| outage.count + 1);
             let pause = (FIRST_PAUSE * 2u32.pow(count.min(10))).min(LONGEST_PAUSE);
+            let pause = pause.max(error.retry_after().unwrap_or_default().min(LONGEST_ASKED));
             self.contact.outage = Some(Outage { error, count, retry_at: now + pause });
         }
     }

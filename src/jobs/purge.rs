@@ -1,0 +1,49 @@
+//! The end of deleted accounts, once the retention window has passed by the control group's clock.
+//!
+//! One command destroys an account's keys, and leaves a note of each namespace's remains. Those are
+//! then swept from the shard and the store, so a pass can stop anywhere.
+
+use tidemark_protocol::wire::{AuditEvent, AuditKind};
+use tidemark_protocol::{AccountId, Code};
+use tidemark_storage::control::Command;
+use tidemark_storage::namespace::Retention;
+use tidemark_storage::{Paging, shard};
+
+use crate::service::{Result, Service, store_problem};
+
+/// Call it just after a tick of the control group.
+pub(crate) async fn pass(service: &Service) -> Result<()> {
+    let Retention { history: retention, grace, .. } = service.policy.retention;
+    let read =
+        service.groups.read_control(|control| Ok((control.clock()?, control.deleted_accounts()?)));
+    let (clock, deleted) = read.await?;
+    for account in deleted.iter().filter(|account| account.is_due(&clock, retention, grace)) {
+        match purge(service, account.id).await {
+            // It was undeleted meanwhile, or another node was first.
+            Err(problem) if matches!(problem.code, Code::Conflict | Code::NotFound) => continue,
+            outcome => outcome?,
+        }
+        service.record(AuditEvent::new(clock.now, AuditKind::Admin, "user.purge", &account.name));
+    }
+
+    for remains in service.groups.read_control(|control| control.remains()).await? {
+        service.groups.propose(remains.shard, shard::Command::Destroy(remains.namespace)).await?;
+        service.foundation.store.clear(remains.namespace).await.map_err(store_problem)?;
+        // Until then, an upload that was under way may yet leave a pack.
+        if clock.now.since(remains.since) >= grace {
+            service.groups.propose_control(Command::ForgetRemains(remains.namespace)).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn purge(service: &Service, id: AccountId) -> Result<()> {
+    let (groups, all) = (&service.groups, Paging::first(usize::MAX - 1));
+    let owned = groups.read_control(move |control| control.namespaces_of(id, &all)).await?;
+    let namespaces = owned.records.iter().map(|namespace| namespace.id).collect();
+    let Retention { history: retention, grace, .. } = service.policy.retention;
+    groups
+        .propose_control(Command::PurgeAccount { id, namespaces, retention, grace })
+        .await
+        .map(drop)
+}

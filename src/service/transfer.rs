@@ -1,0 +1,64 @@
+//! Content in motion. A transfer counts against its account while it lasts, and each piece of it
+//! moves only if the caller would still be let in.
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use tidemark_protocol::{Code, Problem};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use super::{Access, Body, Download, Result, in_background};
+
+/// What a download hands to its connection at a time.
+const SLICE_BYTES: usize = 256 << 10;
+
+impl Access {
+    /// Call it before reading any of an upload.
+    pub(super) fn receive(&self, body: Body) -> Result<Body> {
+        let held = self.writing()?.service.limits.upload(&self.caller, body.declared_bytes)?;
+        let state = (body.pieces, self.clone(), held);
+        let pieces = stream::unfold(state, async |(mut pieces, access, held)| {
+            let piece = pieces.next().await?;
+            let allowed = access.confirm().await.and_then(|now| now.writing().map(drop));
+            Some((allowed.and(piece), (pieces, access, held)))
+        });
+        Ok(Body::new(pieces.boxed(), body.declared_bytes))
+    }
+
+    /// Starts a download of about `length` bytes, and ends it if its reader stalls.
+    pub(crate) async fn deliver(
+        &self,
+        length: u64,
+        start: impl Future<Output = Result<Download>>,
+    ) -> Result<Download> {
+        let held = self.scope.service.limits.download(&self.caller, length)?;
+        let download = start.await?;
+        if length <= SLICE_BYTES as u64 {
+            return Ok(download);
+        }
+        // Nothing polls the reply to a stalled reader, so its buffers belong to another task.
+        let (sender, mut receiver) = mpsc::channel(1);
+        let access = self.clone();
+        let pumping = in_background(async move {
+            let _held = held;
+            access.pump(download, sender).await
+        });
+        let slices = stream::poll_fn(move |cx| receiver.poll_recv(cx)).map(Ok);
+        let failure = stream::once(pumping).filter_map(async |ended| ended.err().map(Err));
+        Ok(slices.chain(failure).boxed())
+    }
+
+    async fn pump(&self, mut download: Download, sender: mpsc::Sender<Bytes>) -> Result<()> {
+        let patience = self.scope.service.policy.allowance.timeouts.reading();
+        while let Some(mut piece) = download.try_next().await? {
+            while !piece.is_empty() {
+                let Ok(Ok(room)) = timeout(patience, sender.reserve()).await else {
+                    return Err(Problem::new(Code::RequestTimeout, "the reply was not read"));
+                };
+                self.confirm().await?;
+                room.send(piece.split_to(piece.len().min(SLICE_BYTES)));
+            }
+        }
+        Ok(())
+    }
+}

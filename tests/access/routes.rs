@@ -1,0 +1,81 @@
+//! What each route needs of its caller. A new route is one more row.
+
+use super::matrix::Need::*;
+use super::matrix::{Row, row};
+
+const SESSION: &str = r#"{"path": "$new", "size": 0, "chunks": []}"#;
+const HASHES: &str = r#"{"hashes": ["$hash"]}"#;
+
+#[rustfmt::skip]
+pub(super) const ROWS: &[Row] = &[
+    row("GET /healthz", Nothing),
+    row("GET /readyz", Nothing),
+    row("GET /metrics", Token),
+    row("POST /v1/login", Nothing),
+    row("GET /v1/signed/{grant}", Nothing).at("$download"),
+    row("PUT /v1/signed/{grant}", Nothing).at("$upload").body("$content"),
+
+    row("GET /v1/me", Token),
+    row("PUT /v1/me/password", Unbounded).body(r#"{"password": "short"}"#),
+    row("GET /v1/me/tokens", Unbounded),
+    row("POST /v1/me/tokens", Unbounded).body(r#"{"device": "new"}"#),
+    row("DELETE /v1/me/tokens/{id}", OwnAccount).at("/v1/me/tokens/$token"),
+    row("GET /v1/namespaces", Token),
+    row("POST /v1/namespaces", WholeAccount).body(r#"{"name": "$new"}"#),
+    row("POST /v1/changes/wait", Token).body(r#"{"cursors": [], "wait": 0}"#),
+
+    row("GET /v1/namespaces/{ns}", Read),
+    row("GET /v1/namespaces/{ns}/entries", Read),
+    row("GET /v1/namespaces/{ns}/entries/{path}", Read),
+    row("GET /v1/namespaces/{ns}/versions/{path}", Read),
+    row("GET /v1/namespaces/{ns}/content/{path}", Read),
+    row("GET /v1/namespaces/{ns}/snapshot", Read),
+    row("GET /v1/namespaces/{ns}/snapshots/{id}/pages/{page}", Read).at("/v1/namespaces/{ns}/snapshots/$snapshot/pages/0"),
+    row("POST /v1/namespaces/{ns}/chunks/missing", Read).body(HASHES),
+    row("POST /v1/namespaces/{ns}/chunks/download", Read).body(HASHES),
+    row("GET /v1/namespaces/{ns}/trash", Read),
+    row("GET /v1/namespaces/{ns}/usage", Read),
+    row("GET /v1/namespaces/{ns}/damage", Read),
+    row("GET /v1/namespaces/{ns}/devices", Read),
+    row("POST /v1/namespaces/{ns}/rewind", Read).body(r#"{"seq": 1, "preview": true}"#),
+    row("POST /v1/namespaces/{ns}/devices", Read).body(r#"{"cursor": "$cursor"}"#),
+    row("DELETE /v1/namespaces/{ns}/devices/{deviceId}", Read).gives(404),
+    row("GET /v1/files/{fileId}", Read),
+    row("GET /v1/files/{fileId}/versions", Read),
+    row("GET /v1/files/{fileId}/download-manifest", Read),
+    row("GET /v1/changes", Read).at("/v1/changes?namespaceId={ns}"),
+    row("GET /v1/upload-sessions/{id}", Read).at("/v1/upload-sessions/$session"),
+
+    row("PUT /v1/namespaces/{ns}/content/{path}", Write).body("$content"),
+    row("POST /v1/namespaces/{ns}/chunks", Write),
+    row("POST /v1/namespaces/{ns}/commit", Write).body(r#"{"ops": [{"op": "mkdir", "path": "$new"}]}"#),
+    row("POST /v1/namespaces/{ns}/rewind", Write).body(r#"{"seq": 1, "path": "{path}"}"#),
+    row("POST /v1/namespaces/{ns}/copy", Write).body(r#"{"path": "{path}", "to": "$new"}"#),
+    row("POST /v1/namespaces/{ns}/upload-sessions", Write).body(SESSION),
+    row("POST /v1/files/{fileId}/upload-sessions", Write).body(r#"{"size": 0, "chunks": []}"#),
+    row("DELETE /v1/upload-sessions/{id}", Write).at("/v1/upload-sessions/$session"),
+    row("POST /v1/upload-sessions/{id}/commit", Write).at("/v1/upload-sessions/$session/commit").body(r#"{"manifestHash": "$hash"}"#),
+
+    row("GET /v1/admin/users", Admin),
+    row("POST /v1/admin/users", Admin).body(r#"{"name": "$new"}"#),
+    row("DELETE /v1/admin/users/{name}", Admin),
+    row("POST /v1/admin/users/{name}/undelete", Admin),
+    row("POST /v1/admin/users/{name}/disable", Admin),
+    row("POST /v1/admin/users/{name}/enable", Admin),
+    row("PUT /v1/admin/users/{name}/role", Admin).body(r#"{"role": "user"}"#),
+    row("PUT /v1/admin/users/{name}/password", Admin).body(r#"{"password": "long enough"}"#),
+    row("GET /v1/admin/users/{name}/tokens", Admin),
+    row("POST /v1/admin/users/{name}/tokens", Admin).body(r#"{"device": "new"}"#),
+    row("DELETE /v1/admin/tokens/{id}", Admin).at("/v1/admin/tokens/$token"),
+    row("GET /v1/admin/audit", Admin),
+    row("GET /v1/admin/users/{name}/quota", Admin),
+    row("PUT /v1/admin/users/{name}/quota", Admin),
+    row("GET /v1/admin/gc", Admin),
+    row("POST /v1/admin/gc", Admin),
+    row("POST /v1/admin/verify", Admin),
+    row("POST /v1/admin/store/move", Admin),
+    row("GET /v1/admin/cluster", Admin),
+    row("POST /v1/admin/cluster/tickets", Admin),
+    row("POST /v1/admin/cluster/shards", Admin),
+    row("DELETE /v1/admin/cluster/nodes/{id}", Admin),
+];
