@@ -1,7 +1,6 @@
 //! `tidemark admin`.
 
 use anyhow::Result;
-use tidemark_client::Client;
 
 use super::connection;
 use super::output::Output;

@@ -47,7 +47,7 @@ impl Fields {
             ("fileId", self.file_id.is_some(), &[Put, Move, Delete, Restore]),
             ("baseVersionId", self.base_version_id.is_some(), &[Put, Move, Delete, Restore]),
             ("baseSeq", self.base_seq.is_some(), &[Move, Delete, Restore]),
-            ("onConflict", self.on_conflict.is_some(), &[Put]),
+            ("onConflict", self.on_conflict.is_some(), &[Put, Restore]),
             ("chunks", self.chunks.is_some(), &[Put]),
             ("symlinkTarget", self.symlink_target.is_some(), &[Put]),
             ("executable", self.executable.is_some(), &[Put]),
