@@ -106,8 +106,8 @@ impl Collection {
     pub(crate) fn record(&self, report: &GcReport) {
         self.candidates.inc_by(report.counts.chunks_marked);
         self.deletions.inc_by(report.counts.chunks_deleted);
-        self.deleted_bytes.inc_by(report.counts.bytes_deleted);
         self.rewritten_bytes.inc_by(report.counts.bytes_rewritten);
+        self.deleted_bytes.inc_by(report.counts.bytes_deleted);
         self.failures.inc_by(report.errors.len() as u64);
         if report.counts.namespaces_collected > 0 {
             self.orphan_bytes.set(report.counts.orphan_bytes as i64);

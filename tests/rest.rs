@@ -1,9 +1,12 @@
 //! The REST API, as an outside script meets it.
 
 mod accounts;
+mod collection;
 mod content;
 mod feed;
+mod history;
 mod operating;
+mod quota;
 mod sessions;
 mod store;
 mod store_move;

@@ -3,6 +3,7 @@
 
 mod basics;
 mod guards;
+mod history;
 mod mishaps;
 mod options;
 mod workloads;

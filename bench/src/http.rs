@@ -12,6 +12,7 @@ use hyper::{HeaderMap, Method, Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::net::TcpStream;
 
 async fn connect(address: SocketAddr) -> Result<TokioIo<TcpStream>> {
@@ -59,9 +60,25 @@ impl Rest {
         Ok(reply.collect().await?.to_bytes())
     }
 
+    pub(crate) async fn call<T: DeserializeOwned>(
+        &mut self,
+        route: &str,
+        json: Value,
+    ) -> Result<T> {
+        Ok(serde_json::from_slice(&self.post(route, json.to_string()).await?)?)
+    }
+
+    pub(crate) async fn post_bytes(&mut self, route: &str, content: Bytes) -> Result<()> {
+        self.send_bytes(Method::POST, route, content).await
+    }
+
     pub(crate) async fn put(&mut self, route: &str, content: Bytes) -> Result<()> {
+        self.send_bytes(Method::PUT, route, content).await
+    }
+
+    async fn send_bytes(&mut self, method: Method, route: &str, content: Bytes) -> Result<()> {
         let body = Some(("application/octet-stream", content));
-        self.send(Method::PUT, route, body).await?.collect().await?;
+        self.send(method, route, body).await?.collect().await?;
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 mod commits;
 mod devices;
 mod growth;
+mod history;
 mod objects;
 mod polls;
 mod sync;
@@ -49,6 +50,10 @@ pub(crate) enum Row {
     Quiet,
     /// The memory of parked long polls, and the rate of waking them
     Polls,
+    /// A pass of collection over 1,000,000 chunks, and what it does to commits
+    Collect,
+    /// A rewind, a copy and a verification of 100,000 files
+    Rewind,
 }
 
 impl Row {
@@ -75,6 +80,8 @@ impl Row {
             Self::Failover => commits::failover(rig).await,
             Self::Quiet => commits::quiet(rig).await,
             Self::Polls => polls::run(rig).await,
+            Self::Collect => history::collect(rig).await,
+            Self::Rewind => history::rewind(rig).await,
         }
     }
 }

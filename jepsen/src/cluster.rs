@@ -22,6 +22,7 @@ pub(crate) use self::operator::compare_digests;
 pub(crate) use self::store::Store;
 use crate::options::StoreKind;
 use crate::service::{RECOVERY_LIMIT, Service, eventually};
+use crate::workload::Settings;
 
 /// For each hour of the run, begun or not. A small disk makes for a short log, and so for snapshots.
 const NODE_DISK_BYTES: u64 = 512 << 20;
@@ -31,6 +32,7 @@ pub(crate) struct Blueprint<'a> {
     pub binary: &'a Path,
     pub nodes: usize,
     pub store: StoreKind,
+    pub settings: Settings,
     pub length: Duration,
     pub has_disks: bool,
     pub faketime: Option<PathBuf>,
@@ -48,6 +50,7 @@ pub(crate) struct Cluster {
     pub peer_network: Network,
     pub store_network: Network,
     binary: PathBuf,
+    settings: Settings,
     faketime: Option<PathBuf>,
     /// The planted bug that nodes are started with.
     bug: Cell<Option<&'static str>>,
@@ -86,9 +89,20 @@ impl Cluster {
             let volume = volume(&format!("node-{index}"), NODE_DISK_BYTES)?;
             nodes.push(Node::new(index, volume, out, &mut peer_network).await?);
         }
-        let (binary, faketime) = (plan.binary.to_owned(), plan.faketime.clone());
+        let (binary, settings, faketime) =
+            (plan.binary.to_owned(), plan.settings, plan.faketime.clone());
         let (bug, crashes) = Default::default();
-        Ok(Self { nodes, store, peer_network, store_network, binary, faketime, bug, crashes })
+        Ok(Self {
+            nodes,
+            store,
+            peer_network,
+            store_network,
+            binary,
+            settings,
+            faketime,
+            bug,
+            crashes,
+        })
     }
 
     /// Does not wait: there may be no quorum to be ready with.
@@ -96,6 +110,7 @@ impl Cluster {
         let mut serve = Command::new(&self.binary);
         serve.env_clear().stdin(Stdio::null()).env("RUST_BACKTRACE", "1").arg("serve");
         serve.envs(self.bug.get().map(|bug| ("PLANTED_BUG", bug)));
+        serve.envs(self.settings.iter().copied());
         self.store.configure(&mut serve);
         let process = node.start(serve, self.faketime.as_deref());
         self.peer_network.introduce(node.index, process);

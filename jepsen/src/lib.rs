@@ -34,12 +34,24 @@ use self::plan::Plan;
 use self::report::Report;
 use self::round::Rounds;
 use self::service::Service;
+use self::workload::Kind;
 
 const ROUND: Duration = Duration::from_secs(90);
 
 /// Prints its findings, and tells whether it passed. An error means that it could not be set up.
 pub fn run(options: Options) -> Result<bool> {
-    if options.planted { planted::hunt(&options) } else { Ok(trial(&options, None)?.passed()) }
+    if options.planted { planted::hunt(&options) } else { trials(&options) }
+}
+
+/// One for each group of workloads that can share a cluster, until one fails.
+fn trials(options: &Options) -> Result<bool> {
+    for group in Kind::chosen(options).chunk_by(|one, next| one.settings == next.settings) {
+        let workload = group.iter().map(|kind| kind.name.to_owned()).collect();
+        if !trial(&Options { workload, ..options.clone() }, None)?.passed() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// On a thread of its own, which takes the run's mounts and processes with it when it ends.

@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use crate::cluster::{Blueprint, disk};
 use crate::nemesis::Fault;
 use crate::options::{Options, StoreKind};
-use crate::workload::{self, Kind};
+use crate::workload::Kind;
 
 pub(crate) struct Plan<'a> {
     pub options: &'a Options,
@@ -39,10 +39,6 @@ impl<'a> Plan<'a> {
             .join(format!("{}-{seed}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")));
         fs::create_dir_all(out.join("scratch"))?;
         fs::write(out.join("seed"), format!("{seed}\n"))?;
-        let is_named =
-            |kind: &Kind| options.workload.iter().any(|it| it.eq_ignore_ascii_case(kind.name));
-        let workloads =
-            workload::ALL.iter().filter(|it| options.workload.is_empty() || is_named(it));
         let is_even = seed.is_multiple_of(2);
         let mut plan = Self {
             options,
@@ -50,7 +46,7 @@ impl<'a> Plan<'a> {
             length: Duration::from_secs(options.seconds),
             binary,
             out: out.canonicalize()?,
-            workloads: workloads.copied().collect(),
+            workloads: Kind::chosen(options),
             faults: Vec::new(),
             left_out: Vec::new(),
             store: options.store.unwrap_or(if is_even { StoreKind::Folder } else { StoreKind::S3 }),
@@ -106,6 +102,7 @@ impl<'a> Plan<'a> {
             binary: &self.binary,
             nodes: self.options.nodes.into(),
             store: self.store,
+            settings: self.workloads[0].settings,
             length: self.length,
             has_disks: self.faults.iter().any(|&fault| self.needs_disks(fault)),
             faketime: faketime().filter(|_| self.faults.contains(&Fault::Clock)),

@@ -5,10 +5,10 @@ use anyhow::Result;
 
 use crate::nemesis::Fault;
 use crate::options::{Options, StoreKind};
-use crate::trial;
+use crate::{trial, trials};
 
 /// Each bug, the workload that must catch it, and a fault that brings it out.
-const BUGS: [(&str, &str, Fault); 5] = [
+const BUGS: [(&str, &str, Fault); 6] = [
     ("no-fsync", "register", Fault::Blackout),
     // A node that is cut off goes on answering from its copy, while the others write.
     ("unconfirmed-read", "register", Fault::Minority),
@@ -16,6 +16,7 @@ const BUGS: [(&str, &str, Fault); 5] = [
     ("early-reply", "retry", Fault::Majority),
     ("skipped-base-check", "register", Fault::Kill),
     ("feed-gap", "feed", Fault::Kill),
+    ("early-delete", "collection", Fault::Kill),
 ];
 
 const CONTROL_SECONDS: u64 = 20;
@@ -28,8 +29,8 @@ pub(crate) fn hunt(options: &Options) -> Result<bool> {
         ..options.clone()
     };
     let control = aimed(&BUGS.map(|bug| bug.1), &BUGS.map(|bug| bug.2));
-    let control = trial(&Options { seconds: CONTROL_SECONDS, ..control }, None);
-    let mut verdicts = vec![("passes with no bug".to_owned(), control.map(|it| it.passed()))];
+    let control = trials(&Options { seconds: CONTROL_SECONDS, ..control });
+    let mut verdicts = vec![("passes with no bug".to_owned(), control)];
     for (bug, workload, fault) in BUGS {
         println!("\nWith {bug} planted, this run should fail.");
         let report = trial(&aimed(&[workload], &[fault]), Some(bug));

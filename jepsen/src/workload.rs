@@ -3,6 +3,7 @@
 //! A workload lives for one round, in a namespace of its own, which bounds its memory and the time
 //! that its check takes. To add one, implement [`Workload`] and list it in [`ALL`].
 
+mod collection;
 mod content;
 mod feed;
 mod register;
@@ -24,6 +25,7 @@ use tidemark_protocol::Code;
 use tidemark_protocol::wire::{self, Commit, OnConflict};
 
 use crate::history::{History, Log, Op, Outcome, Source};
+use crate::options::Options;
 use crate::service::Service;
 
 pub(crate) const ALL: &[Kind] = &[
@@ -33,10 +35,17 @@ pub(crate) const ALL: &[Kind] = &[
     Kind::of::<retry::Retries>(),
     Kind::of::<content::Content>(),
     Kind::of::<sync::Devices>(),
+    Kind::of::<collection::Collection>(),
 ];
+
+/// Variables, and their values.
+pub(crate) type Settings = &'static [(&'static str, &'static str)];
 
 pub(crate) trait Workload: Sized + 'static {
     const NAME: &str;
+
+    /// What it needs of the nodes. Workloads that need different settings get a cluster each.
+    const SETTINGS: Settings = &[];
 
     /// The service is whole. `scratch` is for local files, and goes when the round has passed.
     async fn open(service: &Service, scratch: &Path) -> Result<Self>;
@@ -69,13 +78,25 @@ type Opening<'a> = LocalBoxFuture<'a, Result<Box<dyn Running>>>;
 #[derive(Clone, Copy)]
 pub(crate) struct Kind {
     pub name: &'static str,
+    pub settings: Settings,
     pub open: for<'a> fn(&'a Service, &'a Path) -> Opening<'a>,
 }
 
 impl Kind {
+    /// Those that are named. By default that is all, but on someone's own cluster only those that
+    /// need no settings.
+    pub(crate) fn chosen(options: &Options) -> Vec<Self> {
+        let is_chosen = |kind: &Self| match &options.workload[..] {
+            [] => options.url.is_empty() || kind.settings.is_empty(),
+            names => names.iter().any(|name| name.eq_ignore_ascii_case(kind.name)),
+        };
+        ALL.iter().copied().filter(is_chosen).collect()
+    }
+
     const fn of<W: Workload>() -> Self {
         Self {
             name: W::NAME,
+            settings: W::SETTINGS,
             open: |service, scratch| {
                 async move { Ok(Box::new(W::open(service, scratch).await?) as _) }.boxed_local()
             },

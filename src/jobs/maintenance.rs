@@ -67,7 +67,7 @@ async fn each_period<T, F: Future<Output = Result<T>>>(
     }
 }
 
-async fn tick(service: &Service, due: Vec<GroupId>) -> Result<()> {
+pub(super) async fn tick(service: &Service, due: Vec<GroupId>) -> Result<()> {
     for group in due {
         match group {
             Topology::CONTROL => _ = service.groups.propose_control(control::Command::Tick).await?,

@@ -11,7 +11,7 @@ use tidemark_storage::Clock;
 use tidemark_storage::namespace::{Action, Chore, Terms};
 use tokio::time::sleep;
 
-use super::maintenance::namespaces;
+use super::maintenance::{namespaces, tick};
 use crate::service::{Result, Scope, Service, query};
 
 /// Between two notes of its place.
@@ -38,6 +38,8 @@ pub(crate) async fn run(service: Arc<Service>) {
 
 /// Over the shards that this node leads.
 async fn round(service: &Arc<Service>) -> Result<()> {
+    let led = service.groups.shards().into_iter().filter(|shard| service.groups.leads(*shard));
+    tick(service, led.collect()).await?;
     let mut namespaces = pin!(namespaces(service, Vec::new()));
     while let Some(namespace) = namespaces.try_next().await? {
         if service.groups.leads(namespace.shard) {

@@ -110,7 +110,16 @@ async fn five_nodes_share_the_load_and_one_with_no_replica_serves_all_the_same()
         folder.assert_holds(&cluster[(round + 2) % 5].api(), "file").await;
     }
     assert!(list(&cluster.settled().await["shards"]).iter().all(|shard| shard["namespaces"] == 2));
-    outsider.device().run(&["admin", "gc"]).await.ok();
+    let commands: [&[&str]; 5] = [
+        &["mkdir", "a"],
+        &["cp", "a", "b"],
+        &["rewind", "--seq", "0"],
+        &["admin", "gc"],
+        &["admin", "verify"],
+    ];
+    for command in commands {
+        outsider.device().ok(command).await;
+    }
     cluster.assert_replicas_agree().await;
 }
 

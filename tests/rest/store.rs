@@ -19,14 +19,14 @@ impl Drive {
         self.server.data_dir().join("store")
     }
 
-    fn packs(&self) -> Vec<PathBuf> {
+    pub(super) fn packs(&self) -> Vec<PathBuf> {
         files_under(&self.store())
             .into_iter()
             .filter(|path| path.to_str().unwrap().contains("/packs/"))
             .collect()
     }
 
-    fn packed_bytes(&self) -> usize {
+    pub(super) fn packed_bytes(&self) -> usize {
         self.packs().iter().map(|pack| fs::metadata(pack).unwrap().len() as usize).sum()
     }
 

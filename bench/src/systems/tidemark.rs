@@ -1,4 +1,4 @@
-//! Tidemark, started as the manual says and with no setting changed.
+//! Tidemark, started as the manual says and with no setting changed, unless a row says so.
 
 mod commits;
 
@@ -22,12 +22,21 @@ pub(crate) struct Service {
     pub(crate) processes: Vec<Process>,
     pub(crate) addresses: Vec<SocketAddr>,
     pub(crate) token: String,
+    settings: &'static [(&'static str, &'static str)],
 }
 
 impl Service {
     pub(crate) async fn single(trial: &Trial<'_>) -> Result<Self> {
         let address = trial.address();
         Self::behind(trial, address, address).await
+    }
+
+    /// One node that keeps no history, so that a row need not wait a month for garbage.
+    pub(crate) async fn forgetful(trial: &Trial<'_>) -> Result<Self> {
+        let settings = &[("TIDEMARK_RETENTION", "0s"), ("TIDEMARK_GC_GRACE", "0s")];
+        let mut service = Self { settings, ..Self::empty() };
+        service.add_node(trial, trial.address(), &[]).await?;
+        Ok(service)
     }
 
     /// One node, which clients reach at `public`.
@@ -59,7 +68,7 @@ impl Service {
     }
 
     fn empty() -> Self {
-        Self { processes: Vec::new(), addresses: Vec::new(), token: String::new() }
+        Self { processes: Vec::new(), addresses: Vec::new(), token: String::new(), settings: &[] }
     }
 
     async fn add_node(
@@ -71,6 +80,7 @@ impl Service {
         let name = format!("node-{}", self.processes.len());
         let mut command = trial.command(&trial.rig.tidemark);
         command.args(["serve", "--data", &name, "--listen", &listen.to_string()]).args(flags);
+        command.envs(self.settings.iter().copied());
         let mut process = Process::start(trial, &name, &mut command)?;
         let probe = async || {
             Rest::open(listen, None).await?.bytes("/readyz").await?;
