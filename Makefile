@@ -1,6 +1,6 @@
 # Each target installs what it lacks. ARGS is passed on to what it runs.
 
-.PHONY: run test lint release bench simulate jepsen jepsen-planted setup
+.PHONY: run test lint release bench simulate fuzz schemathesis jepsen jepsen-planted setup
 
 run: release
 	target/release/tidemark serve $(ARGS)
@@ -27,6 +27,17 @@ SEEDS = 0..100000
 
 simulate: setup
 	TIDEMARK_SEEDS=$(SEEDS) cargo test --locked --release -p tidemark-client --lib -- --nocapture three_devices
+
+# For each decoder.
+FUZZ_SECONDS = 30
+
+fuzz: setup
+	TIDEMARK_FUZZ_SECONDS=$(FUZZ_SECONDS) cargo test --locked --workspace --bins --test main -- --nocapture fuzz
+
+schemathesis:
+	scripts/setup schemathesis
+	cargo build --locked
+	scripts/schemathesis target/debug/tidemark $(ARGS)
 
 jepsen: release
 	scripts/setup jepsen

@@ -2,6 +2,8 @@
 //! control state that spares a request any read of it.
 
 mod directory;
+#[cfg(test)]
+mod fuzz;
 mod gate;
 mod password;
 pub(crate) mod rate;

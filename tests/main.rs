@@ -4,6 +4,7 @@ mod access;
 mod cluster;
 #[cfg(target_os = "linux")]
 mod faults;
+mod fuzz;
 pub mod harness;
 mod rest;
 mod sync;

@@ -201,7 +201,7 @@ async fn missing_chunks(
 ///
 /// For each chunk the body has its 32 hash bytes, its size as 4 little-endian bytes, and its content.
 #[utoipa::path(post, path = "/v1/namespaces/{ns}/chunks", tag = "content",
-    request_body(content = Bytes, content_type = frame::CONTENT_TYPE),
+    request_body(content((Bytes = frame::CONTENT_TYPE), (Bytes = OCTETS))),
     responses((status = OK, body = wire::StoredChunks)))]
 async fn upload_chunks(Within(access, _): Within, body: Body) -> Result<Json<wire::StoredChunks>> {
     Ok(Json(access.put_batch(body).await?))

@@ -2,8 +2,9 @@
 
 use tidemark_protocol::Problem;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
+use utoipa::openapi::schema::{AnyOfBuilder, ObjectBuilder, Schema};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, Info, OpenApi, Ref, Required, ResponseBuilder};
+use utoipa::openapi::{Content, Info, OpenApi, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{PartialSchema, ToSchema};
 
 /// Bytes as they are.
@@ -20,7 +21,9 @@ pub(super) fn render(mut document: OpenApi) -> bytes::Bytes {
     document.info = Info::new("Tidemark", env!("CARGO_PKG_VERSION"));
     document.security = Some(vec![SecurityRequirement::new("token", [""; 0])]);
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme("token", bearer);
+    components.schemas.values_mut().for_each(mend_optional_parts);
 
     for (route, mut item) in std::mem::take(&mut document.paths.paths) {
         // The star is the router's way to let a parameter hold slashes.
@@ -48,4 +51,16 @@ fn complete(operation: &mut Operation, route: &str) {
         .description("A problem, with a stable `code`")
         .content(Problem::CONTENT_TYPE, problem);
     operation.responses.responses.insert("default".into(), failure.into());
+}
+
+/// utoipa describes a flattened `Option` as "its fields, or null", which no object without them fits.
+fn mend_optional_parts(schema: &mut RefOr<Schema>) {
+    let RefOr::T(Schema::AllOf(whole)) = schema else { return };
+    for part in &mut whole.items {
+        if let RefOr::T(Schema::OneOf(optional)) = part {
+            let fields = optional.items.iter().filter(|item| matches!(item, RefOr::Ref(_)));
+            let either = fields.cloned().fold(AnyOfBuilder::new(), AnyOfBuilder::item);
+            *part = RefOr::T(Schema::AnyOf(either.item(ObjectBuilder::new()).build()));
+        }
+    }
 }

@@ -65,7 +65,7 @@ impl Gate {
 
     pub(crate) fn tidy(&self) {
         self.sources.tidy();
-        [&self.pairs, &self.first_tries].map(Rate::tidy);
-        [&self.names, &self.reserves].map(Rate::tidy);
+        [&self.pairs, &self.first_tries].into_iter().for_each(Rate::tidy);
+        [&self.names, &self.reserves].into_iter().for_each(Rate::tidy);
     }
 }

@@ -114,7 +114,7 @@ impl Service {
         loop {
             tokio::time::sleep(MINUTE).await;
             let Limits { requests, bulk, changes, .. } = &self.limits;
-            [requests, bulk, changes].map(Rate::tidy);
+            [requests, bulk, changes].into_iter().for_each(Rate::tidy);
             self.gate.tidy();
         }
     }

@@ -22,7 +22,8 @@ impl Access {
             let allowed = access.confirm().await.and_then(|now| now.writing().map(drop));
             Some((allowed.and(piece), (pieces, access, held)))
         });
-        Ok(Body::new(pieces.boxed(), body.declared_bytes))
+        // A reader may ask again at the end.
+        Ok(Body::new(pieces.fuse().boxed(), body.declared_bytes))
     }
 
     /// Starts a download of about `length` bytes, and ends it if its reader stalls.

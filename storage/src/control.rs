@@ -7,6 +7,8 @@ mod passes;
 mod quota;
 mod records;
 mod revision;
+#[cfg(test)]
+mod tests;
 mod topology;
 
 use std::time::Duration;

@@ -3,6 +3,7 @@
 //! Everything is stopped and removed when it is dropped, and a process prints its log if its thread
 //! is panicking. A failure here panics, and says what it was waiting for.
 
+mod fuzz;
 mod garage;
 mod process;
 
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use tokio::net::TcpSocket;
 
+pub use self::fuzz::{Mutants, mutants};
 pub use self::garage::Garage;
 pub use self::process::{Exit, Process};
 

@@ -14,6 +14,13 @@ async fn a_user_makes_lists_and_revokes_narrow_tokens_from_the_command_line() {
     let listed = frame.json(&["namespace", "list"]).await;
     assert_eq!(listed["namespaces"].as_array().unwrap().len(), 1);
     frame.run(&["mkdir", "more"]).await.failed_with("but not change it");
+    frame.write("shown/local", "kept");
+    let synced = frame.run(&["sync", "shown", "--once"]).await;
+    assert!(synced.code != Some(0) && synced.stderr.contains("not change it"), "{}", synced.stderr);
+    assert_eq!(
+        (frame.path("shown/album").is_dir(), frame.read("shown/local")),
+        (true, b"kept".into())
+    );
     frame.run(&["token", "add", "wider"]).await.failed_with("not read-only");
 
     let token = ann.json(&["token", "list"]).await["tokens"][1].take();

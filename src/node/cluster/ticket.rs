@@ -50,4 +50,19 @@ mod tests {
         assert_eq!(wrapped.parse::<Ticket>().unwrap().reveal(), text);
         assert!((0..text.len()).all(|cut| text[..cut].parse::<Ticket>().is_err()));
     }
+
+    #[test]
+    fn fuzzed_tickets_are_refused_or_read_back_the_same() {
+        let authority = Authority::from_secret(&[1; 32]).key();
+        let ticket = Ticket { address: "node.example:17420".into(), authority, secret: [2; 32] };
+        let originals = [codec::encode(&ticket).unwrap(), ticket.reveal().into()];
+        for bytes in tidemark_testbed::mutants(originals, 5000) {
+            let encoded = format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(&bytes));
+            for text in [&encoded, &*String::from_utf8_lossy(&bytes)] {
+                if let Ok(again) = text.parse::<Ticket>().map(|ticket| ticket.reveal()) {
+                    assert_eq!(again.parse::<Ticket>().unwrap().reveal(), again);
+                }
+            }
+        }
+    }
 }
