@@ -40,7 +40,7 @@ pub(crate) use self::access::Access;
 pub(crate) use self::accounts::{Admin, check_account_name};
 pub(crate) use self::download::Download;
 pub(crate) use self::history::Plan;
-pub(crate) use self::limits::{Allowance, Timeouts};
+pub(crate) use self::limits::{Allowance, Held, Timeouts};
 use self::query::Query;
 pub(crate) use self::sessions::bad_page;
 pub(crate) use self::upload::{Body, Checksum, PutFile};

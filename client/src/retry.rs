@@ -19,12 +19,15 @@ const FIRST_CONTACT: Duration = Duration::from_secs(2);
 
 /// How many times its patience a call spends on waiting out rate limits.
 const LIMITED_PATIENCE: u32 = 10;
+const LIMITED_JITTER: Duration = Duration::from_millis(500);
 
 /// The failures of one call since it last made progress.
 #[derive(Default)]
 pub(crate) struct Retries {
     since: Option<Instant>,
     count: usize,
+    /// Spent on waiting out rate limits.
+    limited: Duration,
     /// The last failure that left the outcome unknown. Later ones must not hide it.
     doubt: Option<Error>,
 }
@@ -35,7 +38,11 @@ impl Retries {
         if !error.is_retryable() {
             return Err(error);
         }
-        let Some(pause) = self.pause(client, &error) else {
+        let pause = match error.code() {
+            Some(Code::RateLimited) => self.pause_for_limit(client, &error),
+            _ => self.pause(client, &error),
+        };
+        let Some(pause) = pause else {
             return Err(self.doubt.take().filter(|_| !error.is_outcome_unknown()).unwrap_or(error));
         };
         tracing::debug!(%error, ?pause, "retrying");
@@ -46,6 +53,15 @@ impl Retries {
         Ok(())
     }
 
+    fn pause_for_limit(&mut self, client: &Client, error: &Error) -> Option<Duration> {
+        // The server answered, so any outage is over.
+        (self.since, self.count) = (None, 0);
+        let asked = error.retry_after().unwrap_or(LONGEST_PAUSE);
+        let pause = asked.saturating_add(LIMITED_JITTER.mul_f64(rand::random()));
+        self.limited = self.limited.saturating_add(pause);
+        (self.limited < client.config().patience.saturating_mul(LIMITED_PATIENCE)).then_some(pause)
+    }
+
     fn pause(&mut self, client: &Client, error: &Error) -> Option<Duration> {
         let config = client.config();
         let stalled = error.trouble() == Some(Trouble::Stalled);
@@ -53,17 +69,14 @@ impl Retries {
         let now = Instant::now();
         let since = *self.since.get_or_insert(now.checked_sub(silence).unwrap_or(now));
         self.count += 1;
-        let is_limited = error.code() == Some(Code::RateLimited);
-        if !is_limited && !self.count.is_multiple_of(config.urls.len()) {
+        if !self.count.is_multiple_of(config.urls.len()) {
             return Some(Duration::ZERO);
         }
-        let doublings = (self.count / config.urls.len()).saturating_sub(1).min(16);
+        let doublings = (self.count / config.urls.len() - 1).min(16);
         let backoff = (FIRST_PAUSE * (1 << doublings)).min(LONGEST_PAUSE);
         let jittered = backoff.mul_f64(rand::random_range(0.5..1.0));
         let pause = error.retry_after().unwrap_or_default().saturating_add(jittered);
-        let patience = if is_limited {
-            config.patience.saturating_mul(LIMITED_PATIENCE)
-        } else if client.has_made_contact() {
+        let patience = if client.has_made_contact() {
             config.patience
         } else {
             config.patience.min(FIRST_CONTACT)

@@ -7,15 +7,19 @@ use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tidemark_protocol::{Code, EntryId, NamespaceId, ParseError, SessionId, limits};
+use tidemark_protocol::{Code, EntryId, NamespaceId, ParseError, Problem, SessionId, limits};
 use tidemark_storage::Paging;
 use utoipa::IntoParams;
 
 use super::{App, Refused, Result, reply};
 use crate::auth::Caller;
-use crate::service::{Access, Admin, Body, bad_page, blocking_if};
+use crate::service::{Access, Admin, Body, Held, bad_page, blocking_if};
+
+/// JSON up to this long is parsed in place, and counts against nobody.
+const LIGHT_BYTES: usize = 64 << 10;
 
 /// A caller who is within their account's rate.
 #[derive(Clone)]
@@ -171,23 +175,13 @@ impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<App> 
     type Rejection = Refused;
 
     async fn from_request(mut request: Request, app: &App) -> Result<Self> {
-        const LIGHT_BYTES: usize = 64 << 10;
-        let too_large = || {
-            Refused::new(Code::TooLarge, format!("this route takes at most {LIMIT} bytes of JSON"))
-        };
         let caller = request.extensions_mut().remove().map(|Authenticated(caller)| caller);
-        let mut body = Body::from_request(request, app).await?;
-        let most = body.declared_bytes.unwrap_or(u64::MAX).min(LIMIT as u64);
-        let sender = caller.as_ref().filter(|_| most > LIGHT_BYTES as u64);
-        let _held =
-            sender.map(|caller| app.service.limits.upload(caller, Some(most))).transpose()?;
-        let bytes = match body.declared_bytes {
-            Some(declared) if declared > LIMIT as u64 => return Err(too_large()),
-            declared => body.read(declared.map_or(LIMIT + 1, |declared| declared as usize)).await?,
+        let body = Body::from_request(request, app).await?;
+        let hold = |bytes| match &caller {
+            Some(caller) => app.service.limits.upload(caller, bytes as u64),
+            None => Ok(None),
         };
-        if bytes.len() > LIMIT {
-            return Err(too_large());
-        }
+        let (bytes, _held) = read_json(body, LIMIT, hold).await?;
         // Holding a body back must not keep a token, or a role, alive.
         if let Some(before) = caller {
             let now = app.service.directory.caller(before.token).await?;
@@ -197,6 +191,32 @@ impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<App> 
         }
         blocking_if(bytes.len() > LIGHT_BYTES, move || parse(&bytes)).await.map(Self)
     }
+}
+
+/// `hold` counts a heavy body against its sender, before more than a light one's worth is read.
+async fn read_json(
+    mut body: Body,
+    limit: usize,
+    hold: impl FnOnce(usize) -> Result<Held, Problem>,
+) -> Result<(Bytes, Held)> {
+    let too_large =
+        || Refused::new(Code::TooLarge, format!("this route takes at most {limit} bytes of JSON"));
+    let (bytes, held) = match body.declared_bytes.map(|declared| declared as usize) {
+        Some(declared) if declared > limit => return Err(too_large()),
+        Some(declared) => {
+            let held = if declared > LIGHT_BYTES { hold(declared)? } else { None };
+            (body.read(declared).await?, held)
+        }
+        None => match body.read(LIGHT_BYTES.min(limit) + 1).await? {
+            first if first.len() <= LIGHT_BYTES => (first, None),
+            first => {
+                let held = hold(limit)?;
+                let rest = body.read(limit - LIGHT_BYTES).await?;
+                ([first, rest].concat().into(), held)
+            }
+        },
+    };
+    if bytes.len() > limit { Err(too_large()) } else { Ok((bytes, held)) }
 }
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

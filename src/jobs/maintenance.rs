@@ -135,6 +135,12 @@ async fn collect(
             Err(problem) if problem.status == 503 && attempts.next().is_some() => {
                 sleep(LOOK_EVERY).await;
             }
+            // Its account has been purged since it was listed.
+            Err(_)
+                if service.scope(namespace.id).await.is_err_and(|it| it.code == Code::NotFound) =>
+            {
+                return Ok(Some(GcCounts::default()));
+            }
             Err(problem) => {
                 let detail = format!("{} is unfinished: {}", namespace.id, problem.detail);
                 return Err(Problem::new(problem.code, detail));

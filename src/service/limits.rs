@@ -9,7 +9,7 @@ use crate::auth::Caller;
 use crate::auth::rate::{MINUTE, Rate, SECOND, Share, Shares, too_many};
 
 /// The most that one upload or download buffers, and the least that it is counted as.
-const TRANSFER_BYTES: u64 = 16 << 20;
+pub(super) const TRANSFER_BYTES: u64 = 16 << 20;
 const LEAST_BYTES: u64 = 64 << 10;
 
 /// The settings. None is zero.
@@ -77,10 +77,9 @@ impl Limits {
         charge(&self.changes, caller)
     }
 
-    /// `bytes` is None if the sender did not say.
-    pub(crate) fn upload(&self, caller: &Caller, bytes: Option<u64>) -> Result<Held> {
-        let bytes = bytes.unwrap_or(u64::MAX).clamp(LEAST_BYTES, TRANSFER_BYTES);
-        hold(&self.uploads, caller, bytes, "uploads at once")
+    /// `bytes` is the most that it will buffer.
+    pub(crate) fn upload(&self, caller: &Caller, bytes: u64) -> Result<Held> {
+        hold(&self.uploads, caller, bytes.max(LEAST_BYTES), "uploads at once")
     }
 
     pub(super) fn download(&self, caller: &Caller, bytes: u64) -> Result<Held> {

@@ -7,6 +7,7 @@ use tidemark_protocol::{Code, Problem};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use super::limits::TRANSFER_BYTES;
 use super::{Access, Body, Download, Result, in_background};
 
 /// What a download hands to its connection at a time.
@@ -15,7 +16,8 @@ const SLICE_BYTES: usize = 256 << 10;
 impl Access {
     /// Call it before reading any of an upload.
     pub(super) fn receive(&self, body: Body) -> Result<Body> {
-        let held = self.writing()?.service.limits.upload(&self.caller, body.declared_bytes)?;
+        let buffered = body.declared_bytes.unwrap_or(u64::MAX).min(TRANSFER_BYTES);
+        let held = self.writing()?.service.limits.upload(&self.caller, buffered)?;
         let state = (body.pieces, self.clone(), held);
         let pieces = stream::unfold(state, async |(mut pieces, access, held)| {
             let piece = pieces.next().await?;

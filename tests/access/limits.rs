@@ -99,3 +99,25 @@ async fn connections_past_either_limit_are_closed_until_there_is_room() {
         wait_until("room for a connection", async || answers().await.is_ok()).await;
     }
 }
+
+#[tokio::test]
+async fn heavy_json_counts_as_an_upload_whether_or_not_its_length_is_declared() {
+    let server = Server::builder().env("TIDEMARK_ACCOUNT_TRANSFERS", "1").start().await;
+    let ann = User::add(&server, "ann").await;
+    let send = async |spaces: usize, is_declared: bool| {
+        let json = format!(r#"{{"hashes": {}[]}}"#, " ".repeat(spaces));
+        let body = match is_declared {
+            true => json.into(),
+            false => reqwest::Body::wrap_stream(futures::stream::iter([Ok::<_, String>(json)])),
+        };
+        let request = ann.api.request(Method::POST, &ann.route("chunks/missing"));
+        Reply::to(request.body(body)).await.status
+    };
+    for is_declared in [true, false] {
+        assert_eq!([send(MIB / 2, is_declared).await, send(MIB, is_declared).await], [200, 413]);
+    }
+    let _upload = ann.begin_upload(&server, "held", LARGE).await;
+    for is_declared in [true, false] {
+        assert_eq!([send(1, is_declared).await, send(MIB / 8, is_declared).await], [200, 429]);
+    }
+}
