@@ -71,6 +71,7 @@ codes! {
     IdempotencyKeyReused = "idempotency_key_reused", 422, "The key was used for another request";
     MoveFailed = "move_failed", 424, "The store could not be moved";
     CollectionFailed = "collection_failed", 424, "Collection left some namespaces unfinished";
+    BackupFailed = "backup_failed", 424, "The backup could not be finished";
     RateLimited = "rate_limited", 429, "The caller has asked for too much; nothing was done";
     ChunkDamaged = "chunk_damaged", 500, "Stored content failed its check";
     Internal = "internal", 500, "The server failed";

@@ -14,6 +14,7 @@ macro_rules! json {
 
 mod account;
 mod audit;
+mod backup;
 mod cluster;
 mod commit;
 mod device;
@@ -28,6 +29,7 @@ mod usage;
 
 pub use account::*;
 pub use audit::*;
+pub use backup::*;
 pub use cluster::*;
 pub use commit::*;
 pub use device::*;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::SetOnce;
 
-use crate::codec;
+use crate::{NodeId, codec};
 
 /// State could not be read or written.
 ///
@@ -36,6 +36,9 @@ pub enum Fault {
     /// Only from [`View::at_hand`](crate::View::at_hand), and no fault of the state.
     #[error("the read would have to wait")]
     NotAtHand,
+    /// Only from a view that is read over the network, and no fault of the state either.
+    #[error("node {0} stopped answering reads of its replica")]
+    LenderGone(NodeId),
 }
 
 /// Openraft takes a fault as an I/O error, and stops the group.

@@ -20,6 +20,7 @@ use crate::disk::Disk;
 use crate::fault::Alarm;
 use crate::group::Handle;
 use crate::journal::Journal;
+use crate::kv::Pair;
 use crate::message::{Dispatcher, Request};
 use crate::metrics::Metrics;
 use crate::salvage::{reach, salvage};
@@ -154,6 +155,13 @@ impl Host {
         let db = &self.shared.db;
         let view = |_| Ok(Space::open(db.clone(), id)?.view());
         reach(db, id)?.map(view).transpose()
+    }
+
+    /// Adds to the state of a group that has never run here, as from a backup. It blocks. The pairs
+    /// are durable, and the group can start, once [`Self::salvage`] has given it a voter.
+    pub fn seed(&self, id: GroupId, pairs: &[Pair]) -> Result<(), Error> {
+        self.check_unattached(id)?;
+        Ok(Space::open(self.shared.db.clone(), id)?.seed(pairs, self.shared.node)?)
     }
 
     /// Forces this node to be the only voter of a group that is not attached, from the furthest

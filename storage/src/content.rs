@@ -21,6 +21,7 @@ pub use fetch::{Damage, fetch};
 pub use inventory::{Listed, Unfinished};
 pub use packer::{Batch, PackId, Packer};
 pub use place::{ClusterId, StoreOptions};
+pub(crate) use place::{MARKER, Place};
 pub use relocate::{Move, MoveProgress};
 pub use seal::{Key, Purpose, SealError, WrappedKey};
 pub use store::{Object, Store, StoreError};

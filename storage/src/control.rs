@@ -26,6 +26,7 @@ pub use self::records::{Account, Bounds, Cluster, Namespace, Password, Reader, R
 use self::revision::Reach;
 pub use self::revision::Revision;
 pub use self::topology::{Edit, Node, Topology, Voters};
+use crate::content::ClusterId;
 use crate::error::{Result, refuse, reply};
 use crate::{Claim, Clock, Refusal, receipt};
 
@@ -63,6 +64,8 @@ pub enum Command {
     RenewQuota(AccountId),
     /// The report of a pass of collection.
     RecordPass(String),
+    /// The state has come from a backup, and is now that of another cluster.
+    Restored(ClusterId),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -158,6 +161,11 @@ fn run(state: &mut dyn kv::Write, clock: &Clock, command: Command) -> Result<Don
         Command::SetQuota(account, bytes) => _ = quota::set(state, account, bytes)?,
         Command::RenewQuota(account) => return Ok(Done::Quota(quota::renew(state, account)?)),
         Command::RecordPass(report) => passes::record(state, &report)?,
+        Command::Restored(id) => {
+            let cluster = Cluster { id, ..keys::cluster().require(state)? };
+            keys::cluster().put(state, &cluster)?;
+            quota::skip_rounds(state)?;
+        }
     }
     Ok(Done::Nothing)
 }

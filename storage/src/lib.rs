@@ -3,10 +3,12 @@
 //! - [`control`] holds accounts, tokens and the list of namespaces.
 //! - [`shard`] holds many [`namespace`]s, each a tree of entries with its log of events.
 //! - [`content`] holds sealed chunks, in packs in the object store.
+//! - [`backup`] copies all three to another place, and back.
 //!
 //! The machines are deterministic and see state only through [`tidemark_raft::kv`], so they run in
 //! memory as they do on RocksDB. Nothing here decides who may do what.
 
+pub mod backup;
 mod clock;
 pub mod content;
 pub mod control;

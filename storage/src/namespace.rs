@@ -33,6 +33,7 @@ mod restore;
 mod rewind;
 mod session;
 mod snapshot;
+pub(crate) mod stock;
 mod transaction;
 mod tree;
 

@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 use super::View;
 use super::recent::Recent;
 use crate::db::{self, Db};
-use crate::kv::{Changes, Read};
+use crate::kv::{Changes, Pair, Read};
 use crate::record::Record;
-use crate::types::SnapshotMeta;
-use crate::{Fault, GroupId};
+use crate::types::{LeaderId, LogId, SnapshotMeta};
+use crate::{Fault, GroupId, NodeId};
 
 const APPLIED: u8 = 2;
 
@@ -164,6 +164,17 @@ impl Space {
             batch.delete_range_cf(family, keys.full(&prefix), keys.end(&prefix));
         }
         self.put_applied(&mut batch, applied)?;
+        Ok(self.db.rocks.write(batch)?)
+    }
+
+    /// Writes pairs as the effect of an entry that no log holds, so that another replica can get them
+    /// only by a snapshot.
+    pub(crate) fn seed(&self, pairs: &[Pair], node: NodeId) -> Result<(), Fault> {
+        let mut applied = Applied::default();
+        applied.meta.last_log_id = Some(LogId::new(LeaderId { term: 1, node_id: node }, 1));
+        let (keys, mut batch) = (self.keys(applied.slot), WriteBatch::new());
+        pairs.iter().for_each(|(key, value)| batch.put_cf(self.db.state(), keys.full(key), value));
+        self.put_applied(&mut batch, &applied)?;
         Ok(self.db.rocks.write(batch)?)
     }
 

@@ -41,19 +41,20 @@ pub struct StoreOptions {
 }
 
 /// Its presence shows that a place is the cluster's store.
-pub(super) const MARKER: &str = "marker";
+pub(crate) const MARKER: &str = "marker";
 
-/// A name is an object's path below the cluster's id.
-pub(super) struct Place {
+/// A name is an object's path below one folder, which for a store is the cluster's id.
+#[derive(Clone)]
+pub(crate) struct Place {
     objects: Arc<dyn ObjectStore>,
     root: Path,
-    pub(super) cluster: ClusterId,
-    pub(super) url: Url,
+    pub(super) folder: String,
+    pub(crate) url: Url,
 }
 
 impl Place {
     /// Touches nothing yet.
-    pub(super) fn open(options: &StoreOptions, cluster: ClusterId) -> Result<Self, StoreError> {
+    pub(crate) fn open(options: &StoreOptions, folder: &str) -> Result<Self, StoreError> {
         let url = options.url.clone();
         let objects: Arc<dyn ObjectStore> = match url.scheme() {
             "file" if url.host().is_none() => Arc::new(LocalFileSystem::new().with_fsync(true)),
@@ -66,10 +67,19 @@ impl Place {
         };
         let prefix = Path::from_url_path(url.path())
             .map_err(|error| StoreError::Setting(error.to_string()))?;
-        Ok(Self { objects, root: prefix.join(cluster.to_string()), cluster, url })
+        Ok(Self { objects, root: prefix.join(folder), folder: folder.to_owned(), url })
     }
 
-    pub(super) fn is_local(&self) -> bool {
+    /// The objects whose names begin with `folder/`.
+    pub(crate) fn within(&self, folder: &str) -> Self {
+        Self {
+            root: self.path(folder),
+            folder: format!("{}/{folder}", self.folder),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
         self.url.scheme() == "file"
     }
 
@@ -77,16 +87,16 @@ impl Place {
         name.split('/').fold(self.root.clone(), Path::join)
     }
 
-    pub(super) async fn claim(&self) -> Result<(), StoreError> {
+    pub(crate) async fn claim(&self) -> Result<(), StoreError> {
         self.put(MARKER, vec![Bytes::from_static(b"tidemark store 1\n")]).await
     }
 
-    pub(super) async fn check(&self) -> Result<(), StoreError> {
+    pub(crate) async fn check(&self) -> Result<(), StoreError> {
         self.size(MARKER).await?.map(drop).ok_or(StoreError::Absent)
     }
 
     /// None if there is no such object.
-    pub(super) async fn size(&self, name: &str) -> Result<Option<u64>, StoreError> {
+    pub(crate) async fn size(&self, name: &str) -> Result<Option<u64>, StoreError> {
         match self.objects.head(&self.path(name)).await {
             Ok(meta) => Ok(Some(meta.size)),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
@@ -94,13 +104,13 @@ impl Place {
         }
     }
 
-    pub(super) async fn put(&self, name: &str, parts: Vec<Bytes>) -> Result<(), StoreError> {
+    pub(crate) async fn put(&self, name: &str, parts: Vec<Bytes>) -> Result<(), StoreError> {
         self.objects.put(&self.path(name), parts.into_iter().collect()).await?;
         Ok(())
     }
 
     /// None if there is no such object.
-    pub(super) async fn get(&self, name: &str) -> Result<Option<Bytes>, StoreError> {
+    pub(crate) async fn get(&self, name: &str) -> Result<Option<Bytes>, StoreError> {
         match async { self.objects.get(&self.path(name)).await?.bytes().await }.await {
             Ok(bytes) => Ok(Some(bytes)),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
@@ -109,7 +119,7 @@ impl Place {
     }
 
     /// None if the object is missing or too short.
-    pub(super) async fn get_range(
+    pub(crate) async fn get_range(
         &self,
         name: &str,
         range: Range<u64>,
@@ -125,7 +135,7 @@ impl Place {
         }
     }
 
-    pub(super) async fn delete(&self, name: &str) -> Result<(), StoreError> {
+    pub(crate) async fn delete(&self, name: &str) -> Result<(), StoreError> {
         match self.objects.delete(&self.path(name)).await {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(error.into()),
@@ -147,7 +157,7 @@ impl Place {
     }
 
     /// Each object's name and size, in no order.
-    pub(super) fn list(&self) -> impl Stream<Item = Result<(String, u64), StoreError>> + use<> {
+    pub(crate) fn list(&self) -> impl Stream<Item = Result<(String, u64), StoreError>> + use<> {
         let prefix_bytes = self.root.as_ref().len() + 1;
         self.objects.list(Some(&self.root)).map(move |meta| {
             let meta = meta?;
@@ -166,7 +176,7 @@ impl Place {
     /// Where a name is on this machine, if the store is a folder.
     pub(super) fn local_path(&self, name: &str) -> Option<PathBuf> {
         let root = self.url.to_file_path().ok().filter(|_| self.is_local())?;
-        Some(root.join(self.cluster.to_string()).join(name))
+        Some(root.join(&self.folder).join(name))
     }
 }
 

@@ -42,7 +42,7 @@ impl Move {
         progress: Arc<MoveProgress>,
     ) -> Result<Self, StoreError> {
         let from = store.place();
-        let to = Arc::new(Place::open(options, from.cluster)?);
+        let to = Arc::new(Place::open(options, &from.folder)?);
         from.check().await?;
         let probe = Object::Probe(rand::random()).name();
         to.put(&probe, Vec::new()).await?;

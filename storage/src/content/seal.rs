@@ -32,11 +32,11 @@ thread_local! {
     static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::default();
 }
 
-/// A master key, a namespace's key, or the key that signs URLs.
+/// A key of any kind: the master key, the wrapping key, a namespace's or a backup's.
 #[derive(Clone)]
 pub struct Key([u8; 32]);
 
-/// A key, sealed under the master key.
+/// A key, sealed under another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WrappedKey(#[serde(with = "serde_bytes")] Vec<u8>);
 
@@ -46,6 +46,10 @@ pub enum Purpose {
     SnapshotPage(NamespaceId, SnapshotId, u32),
     NamespaceKey(NamespaceId),
     SigningKey,
+    Keyring,
+    RepositoryKey,
+    /// An object of a backup, by the hash of its name.
+    Backup(Hash),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -150,6 +154,9 @@ impl Key {
                 .update(&page.to_be_bytes()),
             Purpose::NamespaceKey(namespace) => hasher.update(b"n").update(&namespace.to_bytes()),
             Purpose::SigningKey => hasher.update(b"s"),
+            Purpose::Keyring => hasher.update(b"k"),
+            Purpose::RepositoryKey => hasher.update(b"r"),
+            Purpose::Backup(name) => hasher.update(b"b").update(&name.0),
         };
         LessSafeKey::new(
             UnboundKey::new(&AES_256_GCM, hasher.finalize().as_bytes()).expect("32 bytes"),

@@ -21,7 +21,7 @@ pub enum Object {
 }
 
 impl Object {
-    pub(super) fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         match self {
             Self::Pack(namespace, PackId(pack)) => {
                 format!("{namespace}/packs/{:02x}/{pack:032x}", pack >> 120)
@@ -67,8 +67,12 @@ pub(super) struct Shared {
 impl Store {
     /// Touches nothing yet.
     pub fn open(options: &StoreOptions, cluster: ClusterId) -> Result<Self, StoreError> {
-        let place = Mutex::new(Arc::new(Place::open(options, cluster)?));
-        Ok(Self(Arc::new(Shared { place, writing: Default::default(), written: Mutex::default() })))
+        Place::open(options, &cluster.to_string()).map(Self::at)
+    }
+
+    pub(crate) fn at(place: Place) -> Self {
+        let place = Mutex::new(Arc::new(place));
+        Self(Arc::new(Shared { place, writing: Default::default(), written: Mutex::default() }))
     }
 
     pub(super) fn place(&self) -> Arc<Place> {
@@ -102,6 +106,10 @@ impl Store {
             written.push(object);
         }
         Ok(())
+    }
+
+    pub(crate) async fn holds(&self, object: Object) -> Result<bool, StoreError> {
+        Ok(self.place().size(&object.name()).await?.is_some())
     }
 
     pub async fn get(&self, object: Object) -> Result<Bytes, StoreError> {

@@ -48,6 +48,13 @@ pub(super) fn renew(state: &mut dyn kv::Write, account: AccountId) -> Result<Opt
     set(state, account, bytes)
 }
 
+/// A backup saves the shards after the control state, so their shares may be from rounds that it has
+/// not heard of. This goes past any that there can have been.
+pub(super) fn skip_rounds(state: &mut dyn kv::Write) -> Result<(), Fault> {
+    let QuotaRound(latest) = latest_round().get(state)?.unwrap_or_default();
+    latest_round().put(state, &QuotaRound(latest + (1 << 40)))
+}
+
 impl Reader<'_> {
     pub fn quota(self, account: AccountId) -> Result<Option<Quota>, Fault> {
         key(account).get(self.0)

@@ -15,7 +15,7 @@ use crate::{Clock, Error, Page, Paging};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cluster {
     pub id: ClusterId,
-    /// Signs URLs. Unwrapping it also proves that a node has the right master key.
+    /// Signs URLs. Unwrapping it also proves that a node has the right keyring.
     pub signing_key: WrappedKey,
 }
 
