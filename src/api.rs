@@ -2,6 +2,7 @@
 
 mod accounts;
 mod audit;
+mod backup;
 mod body;
 mod cluster;
 mod conditions;
@@ -59,6 +60,7 @@ pub(crate) fn router(
         credentials::routes(),
         users::routes(),
         audit::routes(),
+        backup::routes(),
         cluster::routes(),
         tree::routes(),
         history::routes(),

@@ -4,6 +4,7 @@
 
 mod admin;
 mod audit;
+mod backup;
 mod claims;
 mod cluster;
 mod connection;
@@ -100,7 +101,7 @@ enum Command {
     /// Make and list namespaces
     #[command(subcommand)]
     Namespace(namespace::Command),
-    /// Manage accounts, tokens and storage
+    /// Manage accounts, tokens, storage and backups
     #[command(subcommand)]
     Admin(admin::Command),
     /// Grow, inspect and repair a cluster

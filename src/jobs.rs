@@ -1,5 +1,6 @@
 //! Work that a node does by itself, or at an admin's word.
 
+pub(crate) mod backup;
 pub(crate) mod collect;
 pub(crate) mod maintenance;
 mod purge;

@@ -5,6 +5,7 @@ mod api;
 #[cfg(feature = "server")]
 mod auth;
 mod aws;
+mod backup;
 mod cli;
 #[cfg(feature = "server")]
 mod jobs;

@@ -18,6 +18,8 @@ pub(crate) struct Metrics {
     pub(crate) sent_bytes: IntCounter,
     pub(crate) damaged_chunks: IntCounter,
     pub(crate) long_polls: IntGauge,
+    pub(crate) backup_failures: IntCounter,
+    backup_last_success: IntGauge,
     pub(crate) deduplication_hits: IntCounter,
     pub(crate) scrubbed_bytes: IntCounter,
     pub(crate) collection: Collection,
@@ -45,6 +47,10 @@ impl Metrics {
         .buckets(prometheus::exponential_buckets(0.00025, 2.5, 14)?);
         let problems = options("http_problems_total", "Error replies, by code");
         let long_polls = options("long_polls", "Requests that are waiting for a change");
+        let last_backup = options(
+            "backup_last_success_seconds",
+            "The time of the latest backup with no damage that this node knows of",
+        );
         Ok(Self {
             request_seconds: register(
                 &registry,
@@ -74,6 +80,11 @@ impl Metrics {
                 "Chunks that failed their check when read",
             )?,
             long_polls: register(&registry, IntGauge::with_opts(long_polls)?)?,
+            backup_failures: counter(
+                "backup_failures_total",
+                "Backups that stopped, or lack a damaged pack",
+            )?,
+            backup_last_success: register(&registry, IntGauge::with_opts(last_backup)?)?,
             deduplication_hits: counter(
                 "deduplication_hits_total",
                 "Chunks that an upload found to be held already",
@@ -82,6 +93,11 @@ impl Metrics {
             collection: Collection::new(&registry)?,
             registry,
         })
+    }
+
+    pub(crate) fn backup_succeeded(&self, time: tidemark_protocol::Time) {
+        let gauge = &self.backup_last_success;
+        gauge.set(gauge.get().max(time.timestamp().as_second()));
     }
 }
 

@@ -5,15 +5,17 @@ mod config;
 mod data;
 mod founding;
 pub(crate) mod groups;
+mod keyring;
 mod linger;
 mod listener;
 mod rescue;
+pub(crate) mod restore;
 mod tls;
 mod whereabouts;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use tidemark_raft::Host;
 use tokio::net::TcpSocket;
 use tokio_util::sync::CancellationToken;
@@ -23,6 +25,7 @@ pub(crate) use self::cluster::{Cluster, Recovery};
 pub(crate) use self::config::{Config, LogFormat, TlsMode};
 use self::data::DataDir;
 use self::groups::Groups;
+pub(crate) use self::keyring::Keyring;
 pub(crate) use self::rescue::recover_admin;
 use self::tls::Tls;
 pub(crate) use self::whereabouts::Whereabouts;
@@ -37,6 +40,10 @@ const LAST_WRITE: std::time::Duration = std::time::Duration::from_secs(2);
 /// Serves until `stop` resolves, the node is removed from its cluster, or the database fails.
 pub(crate) async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<()> {
     let data = DataDir::create(&config.data)?;
+    ensure!(
+        !data.restoring().exists(),
+        "a restore to this folder is unfinished; run `tidemark admin restore` again"
+    );
     let metrics = Arc::new(Metrics::new()?);
     let host = Host::open_keeping(&data.database()?, &metrics.registry, config.log_entries).await?;
     let groups = Groups::on(host).await?;
@@ -79,6 +86,9 @@ async fn serve(
 
     let router = api::router(service.clone(), front, config.cors_origins.clone());
     let _chores = AbortOnDropHandle::new(tokio::spawn(chores(service.clone(), data.clone())));
+    if let Some(schedule) = config.backup.clone() {
+        tokio::spawn(jobs::backup::run(service.clone(), schedule));
+    }
     tokio::spawn(jobs::scrub::run(service.clone()));
     tokio::spawn(jobs::maintenance::run(service.clone()));
     let serving = tokio::spawn(listener::serve(
@@ -143,7 +153,8 @@ fn greet(url: &str, data: &DataDir, tls: Option<&Tls>, first_start: bool) {
         text += &format!(
             "\nThe account \"admin\" is ready. Sign in, and sync a folder:\n\n    \
              tidemark login {url}{flag} < '{token}'\n    tidemark sync ~/Tidemark\n\n\
-             Keep a copy of {} somewhere safe. No stored file can be read without it.\n",
+             Keep a copy of {} somewhere safe. No stored file can be read without it.\n\
+             To back everything up, see `tidemark admin backup --help`.\n",
             data.master_key().display()
         );
     } else if let Some(pin) = pin {

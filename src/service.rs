@@ -6,6 +6,7 @@
 mod access;
 mod accounts;
 mod audit;
+mod backup;
 mod credentials;
 mod damage;
 mod devices;
@@ -38,6 +39,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::access::Access;
 pub(crate) use self::accounts::{Admin, check_account_name};
+pub(crate) use self::backup::Target;
 pub(crate) use self::download::Download;
 pub(crate) use self::history::Plan;
 pub(crate) use self::limits::{Allowance, Held, Timeouts};
@@ -47,7 +49,7 @@ pub(crate) use self::upload::{Body, Checksum, PutFile};
 use crate::auth::{Directory, Gate, Passwords, Space};
 use crate::metrics::Metrics;
 use crate::node::groups::Groups;
-use crate::node::{Cluster, Whereabouts};
+use crate::node::{Cluster, Keyring, Whereabouts};
 
 pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
 
@@ -72,7 +74,11 @@ pub(crate) struct Policy {
 pub(crate) struct Foundation {
     pub(crate) store: Store,
     pub(crate) whereabouts: Whereabouts,
-    pub(crate) master: Key,
+    /// Its master key changes at a rotation, under `rotating`, which is held while the disk is written.
+    pub(crate) keyring: parking_lot::Mutex<Keyring>,
+    pub(crate) rotating: parking_lot::Mutex<()>,
+    /// Wraps every key in the control state. It never changes.
+    pub(crate) wrapping: Key,
     pub(crate) signing: Key,
 }
 
@@ -97,6 +103,7 @@ pub(crate) struct Service {
     quota_turns: Turns,
     pub(crate) collection_turns: Turns,
     store_move: Mutex<Option<store_move::Running>>,
+    backups: backup::Backups,
 }
 
 /// Locks by id, in bounded memory. Some ids share one.
@@ -126,7 +133,7 @@ impl Service {
     ) -> Arc<Self> {
         let groups = cluster.groups.clone();
         Arc::new(Self {
-            directory: Directory::new(groups.clone(), foundation.master.clone()),
+            directory: Directory::new(groups.clone(), foundation.wrapping.clone()),
             packer: Packer::new(foundation.store.clone()),
             intake_bytes: Arc::new(Semaphore::new(intake::NODE_BYTES)),
             snapshot_turns: Turns::default(),
@@ -137,6 +144,7 @@ impl Service {
             passwords: Passwords::new(),
             audit: Default::default(),
             store_move: Mutex::default(),
+            backups: Default::default(),
             cluster,
             groups,
             policy,

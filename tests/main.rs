@@ -1,6 +1,7 @@
 //! Black-box tests: they run the real binary and see only what its users see.
 
 mod access;
+mod backup;
 mod cluster;
 #[cfg(target_os = "linux")]
 mod faults;

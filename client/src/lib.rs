@@ -9,6 +9,7 @@
 //! Calls must run inside a tokio runtime.
 
 mod accounts;
+mod backup;
 mod batch;
 mod chunks;
 mod client;

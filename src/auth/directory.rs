@@ -61,14 +61,14 @@ pub(crate) struct Space {
 
 pub(crate) struct Directory {
     groups: Groups,
-    master: Key,
+    wrapping: Key,
     callers: Cache<TokenId, Caller>,
     spaces: Cache<NamespaceId, Space>,
 }
 
 impl Directory {
-    pub(crate) fn new(groups: Groups, master: Key) -> Self {
-        Self { groups, master, callers: Cache::new(), spaces: Cache::new() }
+    pub(crate) fn new(groups: Groups, wrapping: Key) -> Self {
+        Self { groups, wrapping, callers: Cache::new(), spaces: Cache::new() }
     }
 
     pub(crate) async fn authenticate(&self, token: &str) -> Result<Arc<Caller>, Problem> {
@@ -112,7 +112,7 @@ impl Directory {
             let record = record.ok_or_else(|| Space::not_found(id))?;
             let owner = record.owner;
             let quota = self.groups.read_control(move |control| control.quota(owner)).await?;
-            let key = self.master.unwrap(Purpose::NamespaceKey(id), &record.key);
+            let key = self.wrapping.unwrap(Purpose::NamespaceKey(id), &record.key);
             let key = key.map_err(|error| {
                 Problem::new(Code::Internal, format!("cannot unwrap the key of {id}: {error}"))
             })?;

@@ -26,6 +26,20 @@ pub(super) enum Command {
     /// Change where content is kept
     #[command(subcommand)]
     Store(super::store::Command),
+    /// Back the cluster up while it runs, to a folder or a bucket
+    ///
+    /// Only what the place lacks is copied. The first backup there sets its passphrase, without which
+    /// nothing can be restored. If a backup stops, run it again: it goes on where it was.
+    Backup(super::backup::Args),
+    /// Make a data folder from a backup; needs no server
+    #[cfg(feature = "server")]
+    Restore(super::backup::offline::Restore),
+    /// Write a backup's files out as plain files; needs no server
+    #[cfg(feature = "server")]
+    Export(super::backup::offline::Export),
+    /// Manage the master key
+    #[command(subcommand)]
+    Key(super::backup::KeyCommand),
 }
 
 impl Command {
@@ -40,6 +54,12 @@ impl Command {
             Self::Store(command) => command.run(&client()?, out).await,
             Self::Gc(args) => args.run(&client()?, out).await,
             Self::Verify => super::upkeep::verify(&client()?, out).await,
+            Self::Backup(args) => args.run(out).await,
+            #[cfg(feature = "server")]
+            Self::Restore(args) => args.run(out).await,
+            #[cfg(feature = "server")]
+            Self::Export(args) => args.run(out).await,
+            Self::Key(command) => command.run(out).await,
         }
     }
 }

@@ -11,6 +11,7 @@ mod keeper;
 mod plan;
 mod port;
 mod recovery;
+mod rotation;
 mod status;
 mod steward;
 mod ticket;
@@ -28,6 +29,7 @@ use tokio::time::timeout;
 
 pub(super) use self::calls::Call;
 pub(crate) use self::recovery::Recovery;
+pub(super) use self::recovery::take_over;
 pub(super) use self::ticket::Ticket;
 use super::data::DataDir;
 use super::groups::Groups;
@@ -149,6 +151,7 @@ impl Cluster {
                 () = self.groups.renew_lease() => {}
                 () = self.steward() => {}
                 () = self.keep() => {}
+                () = self.spread_master_key() => {}
                 () = self.groups.host.expelled() => {}
             }
         }

@@ -4,8 +4,9 @@
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::num::NonZeroU64;
+use std::num::{NonZeroU64, NonZeroUsize, ParseIntError};
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -17,7 +18,11 @@ use tracing_subscriber::EnvFilter;
 use url::Url;
 
 use super::cluster::Peering;
+use crate::jobs::backup::Schedule;
 use crate::service::{Allowance, Policy, Timeouts};
+use crate::{aws, backup};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(crate) struct Config {
     pub(crate) data: PathBuf,
@@ -38,6 +43,7 @@ pub(crate) struct Config {
     /// How many entries each Raft log keeps, if not the default.
     pub(crate) log_entries: Option<NonZeroU64>,
     pub(crate) policy: Policy,
+    pub(crate) backup: Option<Schedule>,
     pub(crate) log: String,
     pub(crate) log_format: LogFormat,
 }
@@ -68,7 +74,7 @@ impl Config {
         let config = Self {
             data: from.get("data", path)?.map_or_else(default_data, Ok)?,
             listen: from.get("listen", address)?.unwrap_or(([127, 0, 0, 1], 7420).into()),
-            store: from.get("store", store)?,
+            store: from.get("store", aws::store_url)?,
             instance_credentials: from
                 .get("instance_credentials", choice(&[("true", true), ("false", false)]))?
                 .unwrap_or(false),
@@ -101,6 +107,7 @@ impl Config {
             },
             log_entries: from.get("log_entries", count)?,
             policy: policy(&mut from)?,
+            backup: schedule(&mut from)?,
             log: from.get("log", log_filter)?.unwrap_or_else(|| "tidemark=info".into()),
             log_format: from
                 .get("log_format", choice(&[("text", LogFormat::Text), ("json", LogFormat::Json)]))?
@@ -132,12 +139,11 @@ fn allowance(from: &mut Sources) -> Result<Allowance> {
 }
 
 fn amount(text: &str) -> Result<u32> {
-    Ok(count(text)?.get().try_into().unwrap_or(u32::MAX))
+    Ok(count::<NonZeroU64>(text)?.get().try_into().unwrap_or(u32::MAX))
 }
 
 fn policy(from: &mut Sources) -> Result<Policy> {
     const MINUTE: Duration = Duration::from_secs(60);
-    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
     let history = from.get("retention", duration)?.unwrap_or(30 * DAY);
     let trimmings = [("retention", Trimming::Retention), ("passed", Trimming::Passed)];
     Ok(Policy {
@@ -263,14 +269,27 @@ fn zone(text: &str) -> Result<String> {
     Ok(label.map_err(|refusal| anyhow!(refusal.detail))?.to_lowercase())
 }
 
-/// The text is never quoted back, in case somebody put keys in it.
-pub(super) fn store(text: &str) -> Result<Url> {
-    let url = Url::parse(text).context("expected file:///folder or s3://bucket/prefix")?;
-    ensure!(
-        url.username().is_empty() && url.password().is_none() && url.query().is_none(),
-        "keys and options go in the AWS_ variables, not in the URL"
-    );
-    Ok(url)
+/// None unless a place is set.
+fn schedule(from: &mut Sources) -> Result<Option<Schedule>> {
+    let place = from.get("backup", |text| match text.starts_with("~/") {
+        true => backup::place(&path(text)?.to_string_lossy()),
+        false => backup::place(text),
+    })?;
+    let every = from.get("backup_every", duration)?;
+    let keep = from.get("backup_keep", count)?;
+    let file = from.get("backup_passphrase_file", path)?;
+    let passphrase = from.get("backup_passphrase", backup::passphrase)?;
+    let Some(place) = place else {
+        ensure!(every.is_none() && keep.is_none(), "set backup, to say where the backups go");
+        return Ok(None);
+    };
+    let passphrase = file.map(|file| backup::read_passphrase(&file)).transpose()?.or(passphrase);
+    Ok(Some(Schedule {
+        place,
+        passphrase: passphrase.context("the setting backup needs backup_passphrase_file")?,
+        every: every.unwrap_or(DAY),
+        keep: keep.unwrap_or(const { NonZeroUsize::new(30).unwrap() }),
+    }))
 }
 
 fn web_url(text: &str) -> Result<Url> {
@@ -292,7 +311,7 @@ fn duration(text: &str) -> Result<Duration> {
         .with_context(|| format!("expected a duration such as 30d, 24h or 90s, not {text:?}"))
 }
 
-fn count(text: &str) -> Result<NonZeroU64> {
+fn count<T: FromStr<Err = ParseIntError>>(text: &str) -> Result<T> {
     text.parse().with_context(|| format!("expected a count above zero, not {text:?}"))
 }
 

@@ -4,13 +4,15 @@
 //! db/            RocksDB: the Raft logs and the state, with names in the clear
 //! store/         the object store, unless another is set
 //! store.json     where the store has been moved to, if it has
-//! master.key     unwraps every other key
+//! master.key     opens the keyring
+//! keyring        the cluster's own keys, sealed
 //! admin.token    the first token of the account "admin"
 //! tls.pem        the certificate and key that the server made, if it needed one
 //! peer.port      the port for other nodes, once it has been opened
 //! joined         this node's id, if it joined a cluster and did not found one
 //! recovering     there while `cluster recover` is unfinished
 //! rescue.json    a request from `admin recover`, until it has been met
+//! restoring      there while `admin restore` is unfinished
 //! url            where the server answers, while it does
 //! ```
 
@@ -24,6 +26,11 @@ use anyhow::{Context, Result};
 pub(crate) struct DataDir(PathBuf);
 
 impl DataDir {
+    /// Touches nothing.
+    pub(super) fn at(path: &Path) -> Self {
+        Self(path.to_owned())
+    }
+
     pub(super) fn create(path: &Path) -> Result<Self> {
         let data = Self(private_folder(path.to_owned())?);
         // A sync of the home folder would otherwise upload the keys, and the store into itself.
@@ -50,6 +57,10 @@ impl DataDir {
         self.0.join("master.key")
     }
 
+    pub(super) fn keyring(&self) -> PathBuf {
+        self.0.join("keyring")
+    }
+
     pub(super) fn admin_token(&self) -> PathBuf {
         self.0.join("admin.token")
     }
@@ -70,6 +81,10 @@ impl DataDir {
         self.0.join("recovering")
     }
 
+    pub(super) fn restoring(&self) -> PathBuf {
+        self.0.join("restoring")
+    }
+
     pub(super) fn rescue(&self) -> PathBuf {
         self.0.join("rescue.json")
     }
@@ -84,6 +99,12 @@ impl DataDir {
 
     pub(super) fn withdraw(&self) {
         fs::remove_file(self.0.join("url")).ok();
+    }
+
+    /// Removes a file in this folder durably.
+    pub(super) fn remove(&self, path: &Path) -> Result<()> {
+        let removed = fs::remove_file(path).and_then(|()| File::open(&self.0)?.sync_all());
+        removed.with_context(|| format!("cannot remove {}", path.display()))
     }
 
     /// Writes a file in this folder durably, whole or not at all, with mode 0600.

@@ -12,6 +12,7 @@ use tidemark_storage::control::{Cluster, Command};
 use super::Whereabouts;
 use super::data::DataDir;
 use super::groups::Groups;
+use super::keyring::Keyring;
 use crate::auth::Secret;
 use crate::service::{Foundation, Service};
 
@@ -27,10 +28,11 @@ pub(super) async fn resume(
         None => found(data, groups, &options).await?,
     };
 
-    let master = read_master_key(data)?;
-    let signing = master.unwrap(Purpose::SigningKey, &cluster.signing_key);
-    let signing = signing
-        .map_err(|_| anyhow!("{} is not this server's master key", data.master_key().display()))?;
+    let keyring = Keyring::resume(data)?;
+    let wrapping = keyring.wrapping_key();
+    let signing = wrapping
+        .unwrap(Purpose::SigningKey, &cluster.signing_key)
+        .map_err(|_| anyhow!("{} belongs to another cluster", data.keyring().display()))?;
 
     let store = Store::open(&options, cluster.id)?;
     match store.check().await {
@@ -41,38 +43,23 @@ pub(super) async fn resume(
         Err(error) => tracing::warn!(%error, "starting without the store"),
         Ok(()) => {}
     }
-    Ok(Foundation { store, whereabouts, master, signing })
+    let (keyring, rotating) = (keyring.into(), Default::default());
+    Ok(Foundation { store, whereabouts, keyring, rotating, wrapping, signing })
 }
 
 async fn found(data: &DataDir, groups: &Groups, options: &StoreOptions) -> Result<Cluster> {
-    // A key that is already there may be the only one for some older data.
-    if !data.master_key().exists() {
-        write_master_key(data, &Key::random())?;
-    }
-    let signing_key = read_master_key(data)?.wrap(Purpose::SigningKey, &Key::random());
+    // Keys that are already there may be the only ones for some older data.
+    let keyring = if Keyring::exists(data) {
+        Keyring::read(data)?
+    } else {
+        Keyring::create(data, &Key::random())?
+    };
+    let signing_key = keyring.wrapping_key().wrap(Purpose::SigningKey, &Key::random());
     let cluster = Cluster { id: ClusterId(rand::random()), signing_key };
     let claimed = Store::open(options, cluster.id)?.claim().await;
     claimed.with_context(|| format!("cannot write to the store {}", options.url))?;
     groups.propose_control(Command::Found(cluster.clone())).await?;
     Ok(cluster)
-}
-
-pub(super) fn write_master_key(data: &DataDir, key: &Key) -> Result<()> {
-    data.write(&data.master_key(), &format!("{}\n", hex::encode(key.as_bytes())))
-}
-
-pub(super) fn read_master_key(data: &DataDir) -> Result<Key> {
-    let path = data.master_key();
-    let read = || -> Result<Key> {
-        let text = std::fs::read_to_string(&path)?;
-        Ok(Key::from_bytes(hex::FromHex::from_hex(text.trim_start_matches('\u{feff}').trim())?))
-    };
-    read().with_context(|| {
-        format!(
-            "cannot read the master key, 64 hex digits in {}; put your copy of it there",
-            path.display()
-        )
-    })
 }
 
 /// Gives whether it had to make the account.

@@ -3,6 +3,7 @@
 
 pub(crate) mod errand;
 mod lease;
+pub(super) mod loan;
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -37,6 +38,7 @@ pub(crate) struct Shared {
     pub(super) control: Group<Control>,
     pub(crate) revision: Revision,
     lease: Lease,
+    loans: loan::Loans,
     /// As of the last [`Groups::refresh`], which has attached each of its shards.
     topology: RwLock<Arc<Topology>>,
     shards: RwLock<BTreeMap<GroupId, Attached>>,
@@ -66,6 +68,7 @@ impl Groups {
             control: host.attach(Topology::CONTROL, control).await?,
             host,
             lease: Lease::default(),
+            loans: Default::default(),
             topology: RwLock::default(),
             shards: RwLock::default(),
             refreshing: Mutex::default(),

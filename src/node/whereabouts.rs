@@ -67,7 +67,7 @@ impl Whereabouts {
     }
 
     pub(crate) fn destination(&self, url: &str, aws: Variables) -> Result<StoreOptions> {
-        Ok(self.options(super::config::store(url.trim())?, [aws, aws::variables()]))
+        Ok(self.options(aws::store_url(url.trim())?, [aws, aws::variables()]))
     }
 
     /// Blocks until it is durable.

@@ -137,7 +137,7 @@ impl Service {
         let (id, shard) =
             (NamespaceId(rand::random()), self.groups.shard_for_new_namespace().await?);
         self.groups.propose(shard, shard::Command::Namespace(id, Action::Create(case))).await?;
-        let key = self.foundation.master.wrap(Purpose::NamespaceKey(id), &Key::random());
+        let key = self.foundation.wrapping.wrap(Purpose::NamespaceKey(id), &Key::random());
         Ok(Namespace { id, name: name.into(), owner, shard, case, key })
     }
 

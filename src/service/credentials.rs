@@ -156,7 +156,7 @@ impl Service {
 
 impl Digest {
     /// With no bounds.
-    pub(super) fn token(self, account: AccountId, device: &str) -> Token {
+    pub(crate) fn token(self, account: AccountId, device: &str) -> Token {
         let Self { id, hash } = self;
         let (device, bounds) = (device.to_owned(), Bounds::default());
         Token { id, hash, account, device, created_at: now(), bounds }

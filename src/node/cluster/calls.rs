@@ -13,6 +13,8 @@ use tokio::time::timeout;
 
 use super::Cluster;
 use crate::node::groups::errand::Errand;
+use crate::node::groups::loan::Reading;
+use crate::node::keyring::Master;
 
 /// A node that takes longer to report counts as down.
 const REPORT_LIMIT: Duration = Duration::from_secs(2);
@@ -26,6 +28,9 @@ pub(in crate::node) enum Call {
         group: GroupId,
         to: NodeId,
     },
+    ReadLent(Reading),
+    /// The answer is the newer of that and the node's own.
+    MasterKey(Master),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,6 +84,8 @@ impl Cluster {
         match call {
             Call::Errand(shard, errand) => errand.run(&self.service().ok()?, shard).await,
             Call::Report => codec::encode(&self.report()).ok(),
+            Call::ReadLent(reading) => self.groups.read_lent(reading).await,
+            Call::MasterKey(offered) => codec::encode(&self.adopt(offered).await.ok()?).ok(),
             Call::HandOver { group, to } => {
                 let handed_over = match group {
                     Topology::CONTROL => self.groups.control.hand_over(&[to]).await,

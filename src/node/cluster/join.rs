@@ -2,7 +2,7 @@
 //!
 //! The newcomer knows the member by the authority in its ticket, and the member knows the newcomer
 //! by the ticket's secret. The member puts a probe in its store; the newcomer must read that and
-//! write it back under another name. Only then is the ticket used up, and the master key sent.
+//! write it back under another name. Only then is the ticket used up, and the keyring sent.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,11 +17,10 @@ use tidemark_storage::content::{ClusterId, Key, Object, Store, StoreError};
 use tidemark_storage::control::{Edit, Node};
 use tokio::time::{Instant, sleep};
 
-use super::port::{authority, is_loopback};
+use super::port::is_loopback;
 use super::{Cluster, Ticket};
-use crate::node::Whereabouts;
-use crate::node::founding::{read_master_key, write_master_key};
 use crate::node::groups::errand::report;
+use crate::node::{Keyring, Whereabouts};
 use crate::service::{Result, store_problem};
 
 const LONGEST_TICKET: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -38,7 +37,7 @@ struct Knock {
     secret: [u8; 32],
     id: NodeId,
     node: Node,
-    /// None to ask for a [`Challenge`]. With the number of its probe, to ask for the master key.
+    /// None to ask for a [`Challenge`]. With the number of its probe, to ask for the keyring.
     answering: Option<u64>,
 }
 
@@ -64,7 +63,7 @@ impl Cluster {
         let address =
             address.map_err(|error| Problem::new(Code::Internal, format!("{error:#}")))?;
         let service = self.service()?;
-        let authority = authority(&service.foundation.master).key();
+        let authority = self.keyring()?.authority().key();
         let ticket = Ticket { address: address.into(), authority, secret: rand::random() };
         self.groups.edit(Edit::Describe(self.id(), self.description())).await?;
         self.groups.edit(Edit::Invite { ticket: Hash::of(&ticket.secret), lasts }).await?;
@@ -116,8 +115,7 @@ impl Cluster {
         Ok(challenge)
     }
 
-    /// Gives the master key.
-    async fn admit(&self, Knock { secret, id, node, .. }: Knock, probe: u64) -> Result<[u8; 32]> {
+    async fn admit(&self, Knock { secret, id, node, .. }: Knock, probe: u64) -> Result<Keyring> {
         let service = self.service()?;
         let (store, [ours, theirs]) = (&service.foundation.store, probes(probe));
         match tokio::try_join!(store.get(ours), store.get(theirs)) {
@@ -131,7 +129,7 @@ impl Cluster {
         self.groups.edit(Edit::Join { ticket: Hash::of(&secret), id, node }).await?;
         tracing::info!(node = %id, "a node has joined");
         delete_probes(store, probe).await;
-        Ok(*service.foundation.master.as_bytes())
+        self.keyring()
     }
 }
 
@@ -152,7 +150,7 @@ impl Cluster {
 
     pub(super) fn check_same_cluster(&self, ticket: &Ticket) -> anyhow::Result<()> {
         ensure!(
-            authority(&read_master_key(&self.data)?).key() == ticket.authority,
+            Keyring::read(&self.data)?.authority().key() == ticket.authority,
             "this data folder belongs to another cluster than the ticket's; to join, give an empty \
             one with --data"
         );
@@ -178,9 +176,9 @@ impl Cluster {
         );
         let node = Node { address: Some(bound.address.clone()), ..self.description() };
         let started = Instant::now();
-        let master = loop {
+        let keyring = loop {
             match self.apply(ticket, &node, whereabouts).await {
-                Ok(master) => break master,
+                Ok(keyring) => break keyring,
                 Err(error) if is_passing(&error) && started.elapsed() < PATIENCE => {
                     sleep(PAUSE).await
                 }
@@ -188,7 +186,7 @@ impl Cluster {
             }
         };
         self.data.write(&self.data.joined(), &format!("{}\n", self.id()))?;
-        write_master_key(&self.data, &Key::from_bytes(master))?;
+        keyring.save(&self.data)?;
         self.address.get_or_try_init(|| self.listen(bound)).await?;
         Ok(())
     }
@@ -198,7 +196,7 @@ impl Cluster {
         ticket: &Ticket,
         node: &Node,
         whereabouts: &Whereabouts,
-    ) -> anyhow::Result<[u8; 32]> {
+    ) -> anyhow::Result<Keyring> {
         let knock = |answering| Knock {
             secret: ticket.secret,
             id: self.id(),

@@ -4,12 +4,10 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use tidemark_raft::Authority;
-use tidemark_storage::content::Key;
 use tokio::net::TcpListener;
 
 use super::Cluster;
-use crate::node::founding::read_master_key;
+use crate::node::Keyring;
 use crate::service::blocking;
 
 /// From the port for clients to the one for peers, if that is free.
@@ -19,10 +17,6 @@ const OFFSET: u16 = 10_000;
 pub(super) struct Bound {
     listener: TcpListener,
     pub(super) address: String,
-}
-
-pub(super) fn authority(master: &Key) -> Authority {
-    Authority::from_secret(&blake3::derive_key("tidemark cluster authority 1", master.as_bytes()))
 }
 
 impl Cluster {
@@ -60,11 +54,11 @@ impl Cluster {
         Bound { listener, address }: Bound,
     ) -> Result<String> {
         let (data, port) = (self.data.clone(), listener.local_addr()?.port());
-        let master = blocking(move || {
+        let keyring = blocking(move || {
             data.write(&data.peer_port(), &format!("{port}\n"))?;
-            read_master_key(&data)
+            Keyring::read(&data)
         });
-        let authority = authority(&master.await?);
+        let authority = keyring.await?.authority();
         self.groups.host.listen(listener, address.clone(), &authority, self.clone()).await?;
         tracing::info!(address, "listening for peers");
         Ok(address)

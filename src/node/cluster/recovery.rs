@@ -11,8 +11,8 @@ use tidemark_storage::control::{Edit, Reader, Topology};
 use tidemark_storage::namespace::Action;
 use tidemark_storage::{Paging, shard};
 
+use crate::node::Keyring;
 use crate::node::data::DataDir;
-use crate::node::founding::read_master_key;
 use crate::node::groups::Groups;
 
 #[derive(clap::Args)]
@@ -35,8 +35,8 @@ impl Recovery {
         let mut others = Vec::new();
         for folder in &self.with {
             let (other_data, other) = open(folder).await?;
-            let same =
-                read_master_key(&other_data)?.as_bytes() == read_master_key(&data)?.as_bytes();
+            let authority = |data| Keyring::read(data).map(|keyring| keyring.authority().key());
+            let same = authority(&other_data)? == authority(&data)?;
             ensure!(same, "{} belongs to another cluster", folder.display());
             others.push(other);
         }
@@ -53,7 +53,7 @@ impl Recovery {
             host.salvage(*group, &others)?;
         }
         let groups = Groups::on(host.clone()).await?;
-        let finished = finish(&groups, &shards).await;
+        let finished = take_over(&groups, &shards, None).await;
         host.shutdown().await;
         finished?;
         std::fs::remove_file(data.recovering())?;
@@ -87,7 +87,12 @@ fn take_stock(hosts: &[Host]) -> Result<(Vec<GroupId>, Vec<GroupId>)> {
 }
 
 /// Removes the other nodes, and makes again any namespace that its shard's copy had not heard of.
-async fn finish(groups: &Groups, salvaged: &[GroupId]) -> Result<()> {
+/// `then` is done in every namespace.
+pub(in crate::node) async fn take_over(
+    groups: &Groups,
+    salvaged: &[GroupId],
+    then: Option<Action>,
+) -> Result<()> {
     groups.control.found().await?;
     let topology = groups.edit(Edit::Salvage(groups.host.node_id())).await?;
     ensure!(
@@ -98,9 +103,13 @@ async fn finish(groups: &Groups, salvaged: &[GroupId]) -> Result<()> {
     while let Some(from) = next {
         let page = groups.read_control(|control| control.namespaces(&Paging { from, limit: 1000 }));
         let page = page.await?;
-        let creations = page.records.iter().map(|namespace| {
-            let create = shard::Command::Namespace(namespace.id, Action::Create(namespace.case));
-            groups.propose(namespace.shard, create)
+        let creations = page.records.iter().map(async |namespace| {
+            for action in [Action::Create(namespace.case)].into_iter().chain(then.clone()) {
+                groups
+                    .propose(namespace.shard, shard::Command::Namespace(namespace.id, action))
+                    .await?;
+            }
+            anyhow::Ok(())
         });
         futures::future::try_join_all(creations).await?;
         next = page.next;

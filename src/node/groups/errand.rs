@@ -24,6 +24,8 @@ pub(crate) enum Errand {
     WriteSnapshot(NamespaceId),
     Collect(NamespaceId, collect::Mode),
     Plan(NamespaceId, TokenId, Box<Plan>),
+    /// See [`super::loan`].
+    Lend,
 }
 
 /// What a node that did an errand says. One that could not, for want of a replica, says nothing.
@@ -93,6 +95,7 @@ impl Errand {
                 Ok(view) => query.report(view, namespace).await,
                 Err(problem) => report::<()>(Err(problem)),
             },
+            Self::Lend => report(groups.view(shard).await.transpose()?.map(|it| groups.lend(it))),
             Self::Wait(cursor) => report(groups.wait_here(shard, cursor).await.transpose()?),
             Self::WriteSnapshot(namespace) => {
                 let written = async { service.scope(namespace).await?.write_snapshot_here().await };

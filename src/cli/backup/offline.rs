@@ -1,0 +1,207 @@
+//! The commands that open a backup themselves, and need no server.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use tidemark_storage::backup::{Backup, BackupId, Flaws, Keep, Progress, Repository};
+use tidemark_storage::content::StoreOptions;
+
+use super::{PassphraseArg, WAITING, byte_counter, pruned_line};
+use crate::backup::{self, export};
+use crate::cli::failure::Failure;
+use crate::cli::output::{Output, local_time, note, size, table};
+use crate::node::{Config, restore};
+
+const REDRAW: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub(super) struct Source {
+    /// A folder on this machine, or s3://bucket/prefix
+    place: String,
+    #[command(flatten)]
+    passphrase: PassphraseArg,
+    /// With no AWS keys, use the cloud's instance, task or web identity
+    #[arg(long, env = "TIDEMARK_INSTANCE_CREDENTIALS", value_parser = clap::builder::BoolishValueParser::new())]
+    instance_credentials: bool,
+}
+
+#[derive(clap::Args)]
+struct Chosen {
+    #[command(flatten)]
+    source: Source,
+    /// As `tidemark admin backup list` shows it [default: the newest]
+    #[arg(long, value_name = "ID")]
+    backup: Option<BackupId>,
+}
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// List the backups at a place; needs no server
+    List(Source),
+    /// Remove old backups, and what only they hold; needs no server
+    Prune {
+        #[command(flatten)]
+        source: Source,
+        /// How many of the newest stay, of whichever cluster
+        #[arg(long, value_name = "COUNT")]
+        keep: NonZeroUsize,
+    },
+}
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Restore {
+    #[command(flatten)]
+    chosen: Chosen,
+    /// A new or empty folder [default: where `tidemark serve` looks]
+    #[arg(long, value_name = "DIR")]
+    data: Option<String>,
+    /// Where to put the content, as for `tidemark serve` [default: DIR/store]
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
+    /// The server's TOML file, for those two settings
+    #[arg(long, value_name = "FILE", env = "TIDEMARK_CONFIG")]
+    config: Option<PathBuf>,
+    /// Finish even if packs are damaged, and do without the chunks that they have lost
+    #[arg(long)]
+    accept_damage: bool,
+}
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Export {
+    #[command(flatten)]
+    chosen: Chosen,
+    /// A new or empty folder; it gets ACCOUNT/NAMESPACE/…
+    folder: PathBuf,
+    /// Only this account's files
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+}
+
+impl Source {
+    async fn open(&self) -> Result<Repository> {
+        let options = StoreOptions {
+            url: backup::place(&self.place)?,
+            aws: backup::aws_variables(),
+            instance_credentials: self.instance_credentials,
+        };
+        Ok(Repository::open(&options, &self.passphrase.get(&["Passphrase: "])?).await?)
+    }
+}
+
+impl Chosen {
+    async fn open(&self) -> Result<(Repository, Backup)> {
+        let repository = self.source.open().await?;
+        let backup = repository.choose(self.backup).await?;
+        Ok((repository, backup))
+    }
+}
+
+impl Command {
+    pub(super) async fn run(self, out: Output) -> Result<()> {
+        match self {
+            Self::List(source) => list(&source.open().await?, out).await,
+            Self::Prune { source, keep } => {
+                let (repository, progress) = (source.open().await?, Progress::default());
+                let lock = watch(&progress, repository.lock(rand::random(), &progress)).await?;
+                let keep = Keep { newest: keep, cluster: None };
+                let pruned = lock.during(repository.prune(&lock, keep)).await?;
+                out.result(&pruned, [pruned_line(&pruned)])
+            }
+        }
+    }
+}
+
+async fn list(repository: &Repository, out: Output) -> Result<()> {
+    let (mut backups, mut unreadable) = (Vec::new(), None);
+    for (_, backup) in repository.backups().await? {
+        match backup {
+            Ok(backup) => backups.push(backup.describe()),
+            Err(error) => unreadable.replace(error).into_iter().for_each(note),
+        }
+    }
+    let rows = backups
+        .iter()
+        .cloned()
+        .map(|it| [it.backup_id, local_time(it.time), it.cluster_id, it.damaged_packs.to_string()]);
+    let lines = table(["ID", "TIME", "CLUSTER", "DAMAGED PACKS"], rows);
+    out.result(&json!({ "backups": backups }), lines)?;
+    unreadable.map_or(Ok(()), |error| Err(error.into()))
+}
+
+impl Restore {
+    pub(in crate::cli) async fn run(self, out: Output) -> Result<()> {
+        let flags = vec![("data", self.data), ("store", self.store)];
+        let config = Config::load(self.config.as_deref(), flags)?;
+        let (repository, backup) = self.chosen.open().await?;
+        let (progress, mut flaws) = (Progress::default(), Flaws::default());
+        let restore = restore::Restore {
+            repository: &repository,
+            backup: &backup,
+            config: &config,
+            accept_damage: self.accept_damage,
+            progress: &progress,
+        };
+        let restored = watch(&progress, restore.run(&mut flaws)).await;
+        flaws.examples.iter().for_each(note);
+        let cluster = restored?.to_string();
+
+        let data = config.data.display().to_string();
+        let store = config.store.map(|url| format!(" --store {url}")).unwrap_or_default();
+        let lines = [
+            format!("Restored backup {}, of {}, as {cluster}.", backup.id, local_time(backup.time)),
+            format!("Start it: tidemark serve --data '{}'{store}", data.replace('\'', r"'\''")),
+            format!("Its master key is new. Keep a copy of {data}/master.key somewhere safe."),
+        ];
+        let result = json!({
+            "backup": backup.describe(),
+            "clusterId": cluster,
+            "data": data,
+            "contentBytes": progress.content_bytes.load(Relaxed),
+            "damagedPacks": flaws.count,
+        });
+        out.result(&result, lines)
+    }
+}
+
+impl Export {
+    pub(in crate::cli) async fn run(self, out: Output) -> Result<()> {
+        let (repository, backup) = self.chosen.open().await?;
+        let bar = byte_counter();
+        let mut export = export::Export {
+            repository: &repository,
+            tally: Default::default(),
+            complain: &|error| bar.suspend(|| Failure::new(&error).print()),
+            advance: &|tally| bar.set_position(tally.bytes),
+        };
+        let exported = export.run(&backup, &self.folder, self.user.as_deref()).await;
+        bar.finish_and_clear();
+        exported?;
+        let export::Tally { files, bytes, failed } = export.tally;
+        let (plural, bytes) = (if files == 1 { "" } else { "s" }, size(bytes));
+        let line = format!("Exported {files} file{plural}, {bytes}, from backup {}.", backup.id);
+        out.result(&export.tally, [line])?;
+        ensure!(
+            failed == 0,
+            "not all could be written; the {failed} that could not are named above"
+        );
+        Ok(())
+    }
+}
+
+async fn watch<T>(progress: &Progress, work: impl Future<Output = T>) -> T {
+    let (bar, mut work, mut is_explained) = (byte_counter(), std::pin::pin!(work), false);
+    loop {
+        if let Ok(output) = tokio::time::timeout(REDRAW, &mut work).await {
+            bar.finish_and_clear();
+            return output;
+        }
+        if progress.waiting.load(Relaxed) && !std::mem::replace(&mut is_explained, true) {
+            bar.suspend(|| note(WAITING));
+        }
+        bar.set_position(progress.content_bytes.load(Relaxed));
+    }
+}
