@@ -194,3 +194,28 @@ fn confine() -> io::Result<()> {
     lower(Resource::Core, 0, 0)?;
     Ok(setpriority_process(None, 19)?)
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_way_that_a_child_ends_is_told_apart() {
+        let cases = [
+            (WALL_TIME, "printf \"ok$HOME\"", "ok"),
+            (WALL_TIME, "printf 'bad\\033file' >&2; exit 65", "cannot be read: bad file"),
+            (WALL_TIME, "kill -XCPU $$", "stopped: it used more than 20 s of CPU time"),
+            (WALL_TIME, "kill -KILL $$", "stopped: signal: 9 (SIGKILL): "),
+            (WALL_TIME, "exec yes", "stopped: it wrote more than 10 bytes"),
+            (WALL_TIME, "exit 2", "could not be started: exit status: 2: "),
+            (Duration::from_millis(10), "exec sleep 60", "stopped: it ran for more than 10ms"),
+        ];
+        for (wall_time, script, expected) in cases {
+            let mut command = Command::new("/bin/sh");
+            command.args(["-c", script]);
+            let outcome = extract_within(wall_time, command, Format::Pdf, b"", 10);
+            let outcome = outcome.unwrap_or_else(|failure| failure.to_string());
+            assert!(outcome.ends_with(expected), "{script}: {outcome}");
+        }
+    }
+}

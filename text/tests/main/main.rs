@@ -1,0 +1,2 @@
+mod extraction;
+mod search;
