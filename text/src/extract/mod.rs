@@ -72,7 +72,7 @@ impl Format {
 pub fn extract(format: Format, bytes: &[u8], limit_bytes: usize) -> Result<String, ExtractError> {
     let mut output = Output { text: String::new(), limit_bytes, is_full: false };
     match format {
-        Format::Plain => output.push(&plain::decode(bytes, None)),
+        Format::Plain => plain::read(bytes, &mut output),
         Format::Html => html::read(bytes, &mut output),
         Format::Pdf => pdf::read(bytes, &mut output)?,
         Format::Docx => office::read_docx(bytes, &mut output)?,

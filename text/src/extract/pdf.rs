@@ -1,6 +1,6 @@
 //! A PDF places glyphs, and seldom says where a word ends. The gaps between them decide that here.
 
-use pdf_extract::{Document, MediaBox, OutputDev, OutputError, Transform};
+use pdf_extract::{Document, MediaBox, Object, OutputDev, OutputError, Transform};
 
 use super::{ExtractError, Output};
 
@@ -10,16 +10,47 @@ const LINE_GAP: f64 = 0.5;
 const WIDEST_LETTER_SPACING: f64 = 0.1;
 
 pub(super) fn read(bytes: &[u8], output: &mut Output) -> Result<(), ExtractError> {
-    let document =
+    let mut document =
         Document::load_mem(bytes).map_err(|error| ExtractError::Unreadable(error.to_string()))?;
     // Loading has already opened a document whose password is empty.
     if document.is_encrypted() {
         return Err(ExtractError::Unreadable("it has a password".into()));
     }
+    list_glyph_widths(&mut document);
     let mut lines = Lines { output, glyphs: Vec::new(), pen: (0.0, 0.0) };
     match pdf_extract::output_doc(&document, &mut lines) {
         Err(error) if !output.is_full => Err(ExtractError::Unreadable(error.to_string())),
         _ => Ok(()),
+    }
+}
+
+/// pdf-extract misreads a font's widths where they are given as `first last width`, as Chrome and
+/// Google Docs give them, and words then fall apart. It reads `first [width ...]` correctly.
+fn list_glyph_widths(document: &mut Document) {
+    let widths = |object: &Object| {
+        let font = object.as_dict().ok().filter(|font| font.has(b"CIDSystemInfo"))?;
+        let entries = font.get_deref(b"W", document).ok()?.as_array().ok()?;
+        let mut entries = entries.iter().map(|entry| Some(document.dereference(entry).ok()?.1));
+        let mut listed = Vec::new();
+        while let Some(first) = entries.next().flatten() {
+            let list = match entries.next()?? {
+                Object::Integer(last) => {
+                    let last = u16::try_from(*last).ok()?;
+                    let count = (u16::try_from(first.as_i64().ok()?).ok()?..=last).len();
+                    Object::Array(vec![Object::Real(entries.next()??.as_float().ok()?); count])
+                }
+                list => list.clone(),
+            };
+            listed.extend([first.clone(), list]);
+        }
+        Some(listed)
+    };
+    let fonts: Vec<_> =
+        document.objects.iter().filter_map(|(id, object)| Some((*id, widths(object)?))).collect();
+    for (id, listed) in fonts {
+        if let Ok(font) = document.get_dictionary_mut(id) {
+            font.set("W", Object::Array(listed));
+        }
     }
 }
 

@@ -4,15 +4,30 @@ use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 
-/// Text has no NUL and few other control characters, once a byte-order mark has had its say.
+use super::Output;
+
+/// Leaves out a log's colour codes, whose last letter would stick to the word that follows.
+pub(super) fn read(bytes: &[u8], output: &mut Output) {
+    let text = decode(bytes, None);
+    let mut start = 0;
+    for code in memchr::memmem::find_iter(text.as_bytes(), "\x1b[") {
+        output.push(&text[start..code]);
+        let rest = text[code + 2..].trim_start_matches(|c| matches!(c, '0'..='?'));
+        let rest = rest.strip_prefix(|c: char| c.is_ascii_alphabetic()).unwrap_or(rest);
+        start = text.len() - rest.len();
+    }
+    output.push(&text[start..]);
+}
+
+/// Text has at most one stray NUL and few other control characters, once a byte-order mark has had its say.
 pub(super) fn is_text(head: &[u8]) -> bool {
     let head = match Encoding::for_bom(head) {
         Some(_) => Cow::Owned(decode(head, None).into_owned().into_bytes()),
         None => Cow::Borrowed(head),
     };
     // Bell to carriage return, and escape, all occur in logs.
-    let controls = head.iter().filter(|byte| matches!(byte, 1..=6 | 14..=26 | 28..=31)).count();
-    !head.contains(&0) && controls <= 1 + head.len() / 32
+    let controls = head.iter().filter(|byte| matches!(byte, 0..=6 | 14..=26 | 28..=31)).count();
+    memchr::memchr_iter(0, &head).nth(1).is_none() && controls <= 1 + head.len() / 32
 }
 
 /// By the byte-order mark, else as declared, else as UTF-8, or Windows-1252 if it is not that.

@@ -38,6 +38,7 @@ fn text_reads_in_each_encoding_and_cut_anywhere() {
         }
     }
     assert_eq!(read("a", b"caf\xe9 au lait"), "café au lait");
+    assert_eq!(read("a.log", b"\x1b[1;32mpassed\x1b[0m one\0"), "passed one\0");
     assert_eq!(Format::of("a.txt", b"\x7fELF\0\0"), None);
 }
 
@@ -82,15 +83,20 @@ fn a_bad_document_names_its_fault() {
 }
 
 #[test]
-fn pdf_words_survive_kerning_hyphens_and_rotation() {
+fn pdf_words_survive_kerning_hyphens_rotation_and_width_ranges() {
     let page = "BT /F 10 Tf 50 700 Td [(wh) 20 (ole) -300 (hy-)] TJ 0 -12 Td (phen) Tj \
-                0 1 -1 0 300 300 Tm [(tur) 20 (ned) -300 (text)] TJ ET";
+                0 1 -1 0 300 300 Tm [(tur) 20 (ned) -300 (text)] TJ \
+                /G 10 Tf 1 0 0 1 50 50 Tm <0001> Tj 5 0 Td <0002> Tj ET";
+    let letters = "2 beginbfchar\n<0001> <006F>\n<0002> <006B>\nendbfchar\n";
     let objects = [
         "<</Type/Catalog/Pages 2 0 R>>",
         "<</Type/Pages/Kids[3 0 R]/Count 1/MediaBox[0 0 600 800]>>",
-        "<</Type/Page/Parent 2 0 R/Contents 4 0 R/Resources<</Font<</F 5 0 R>>>>>>",
+        "<</Type/Page/Parent 2 0 R/Contents 4 0 R/Resources<</Font<</F 5 0 R/G 6 0 R>>>>>>",
         &format!("<</Length {}>>\nstream\n{page}\nendstream", page.len()),
         "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
+        "<</Type/Font/Subtype/Type0/BaseFont/G/Encoding/Identity-H/DescendantFonts[7 0 R]/ToUnicode 8 0 R>>",
+        "<</Type/Font/Subtype/CIDFontType2/CIDSystemInfo<<>>/FontDescriptor<<>>/DW 0/W[1 2 500]>>",
+        &format!("<</Length {}>>\nstream\n{letters}\nendstream", letters.len()),
     ];
     let (mut pdf, mut table) = (String::from("%PDF-1.4\n"), String::new());
     for (number, object) in (1..).zip(objects) {
@@ -98,8 +104,8 @@ fn pdf_words_survive_kerning_hyphens_and_rotation() {
         pdf += &format!("{number} 0 obj\n{object}\nendobj\n");
     }
     pdf += &format!(
-        "xref\n1 5\n{table}trailer\n<</Size 6/Root 1 0 R>>\nstartxref\n{}\n%%EOF",
+        "xref\n1 8\n{table}trailer\n<</Size 9/Root 1 0 R>>\nstartxref\n{}\n%%EOF",
         pdf.len()
     );
-    assert_eq!(read("scan", pdf.as_bytes()), "whole hyphen turned text");
+    assert_eq!(read("scan", pdf.as_bytes()), "whole hyphen turned text ok");
 }
