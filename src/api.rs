@@ -13,7 +13,9 @@ mod feed;
 mod front;
 mod health;
 mod history;
+mod links;
 mod openapi;
+mod public;
 mod reply;
 mod sessions;
 mod tree;
@@ -67,6 +69,8 @@ pub(crate) fn router(
         usage::routes(),
         upkeep::routes(),
         content::routes(),
+        links::routes(),
+        public::routes(),
         sessions::routes(),
         feed::routes(),
         health::routes(),
@@ -101,7 +105,7 @@ fn cors(origins: Vec<HeaderValue>) -> CorsLayer {
         .expose_headers(Any)
 }
 
-/// Metrics and logs name a request by its route. Its path may hold a file's name, or a signed URL.
+/// Metrics and logs name a request by its route. Its path may hold a file's name, or a secret.
 async fn observe(State(app): State<App>, mut request: Request, next: Next) -> Response {
     const METHODS: [Method; 5] =
         [Method::GET, Method::POST, Method::PUT, Method::DELETE, Method::HEAD];

@@ -5,6 +5,7 @@ mod directory;
 #[cfg(test)]
 mod fuzz;
 mod gate;
+mod link;
 mod password;
 pub(crate) mod rate;
 mod signed;
@@ -12,6 +13,7 @@ mod token;
 
 pub(crate) use directory::{Caller, Directory, Space};
 pub(crate) use gate::{Gate, Source};
+pub(crate) use link::LinkKey;
 pub(crate) use password::Passwords;
 pub(crate) use signed::{Grant, Verb};
 pub(crate) use token::{Digest, Secret};

@@ -13,6 +13,7 @@ mod devices;
 mod failure;
 mod get;
 mod history;
+mod link;
 mod login;
 mod ls;
 mod namespace;
@@ -33,6 +34,7 @@ mod upkeep;
 mod usage;
 mod users;
 mod when;
+mod zip;
 
 use std::process::{ExitCode, Termination};
 
@@ -86,6 +88,9 @@ enum Command {
     Cp(cp::Args),
     /// Delete files or folders; `restore` brings them back
     Rm(tree::Rm),
+    /// Make, list and revoke read-only links
+    #[command(subcommand)]
+    Link(link::Command),
     /// List a file's versions
     History(history::Args),
     /// Bring back something deleted, or an earlier version
@@ -127,6 +132,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Mv(args) => as_client(args.run(out)),
         Command::Cp(args) => as_client(args.run(out)),
         Command::Rm(args) => as_client(args.run(out)),
+        Command::Link(command) => as_client(command.run(out)),
         Command::History(args) => as_client(args.run(out)),
         Command::Restore(args) => as_client(args.run(out)),
         Command::Trash(args) => as_client(args.run(out)),

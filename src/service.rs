@@ -1,7 +1,8 @@
 //! The service layer. Every front end calls it, so that authorisation, upload and commit are each
 //! written once. It speaks wire types and problems, and knows nothing of HTTP.
 //!
-//! All work in a namespace goes through an [`Access`], which only [`Service::access`] hands out.
+//! All work in a namespace goes through an [`Access`], which only [`Service::access`] hands out,
+//! or for a link's visitor through a [`Visit`].
 
 mod access;
 mod accounts;
@@ -16,6 +17,7 @@ mod history;
 mod hold;
 mod intake;
 mod limits;
+mod links;
 pub(crate) mod query;
 mod quota;
 mod sessions;
@@ -24,6 +26,8 @@ mod snapshot;
 mod store_move;
 mod transfer;
 mod upload;
+mod visit;
+mod zip;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -37,16 +41,18 @@ use tidemark_storage::{Refusal, shard};
 use tokio::sync::{Mutex, MutexGuard, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::access::Access;
+pub(crate) use self::access::{Access, Visit};
 pub(crate) use self::accounts::{Admin, check_account_name};
 pub(crate) use self::backup::Target;
-pub(crate) use self::download::Download;
+pub(crate) use self::download::{Download, Opened};
 pub(crate) use self::history::Plan;
 pub(crate) use self::limits::{Allowance, Held, Timeouts};
 use self::query::Query;
 pub(crate) use self::sessions::bad_page;
 pub(crate) use self::upload::{Body, Checksum, PutFile};
-use crate::auth::{Directory, Gate, Passwords, Space};
+pub(crate) use self::visit::{Knock, Offer, for_visitor};
+pub(crate) use self::zip::Zip;
+use crate::auth::{Directory, Gate, LinkKey, Passwords, Space};
 use crate::metrics::Metrics;
 use crate::node::groups::Groups;
 use crate::node::{Cluster, Keyring, Whereabouts};
@@ -92,7 +98,11 @@ pub(crate) struct Service {
     pub(crate) foundation: Foundation,
     pub(crate) packer: Packer,
     pub(crate) limits: limits::Limits,
+    /// For all the visitors of an account's links, so that they cannot hold up its own work.
+    visitor_limits: limits::Limits,
     gate: Gate,
+    link_gate: Gate,
+    link_key: LinkKey,
     passwords: Passwords,
     audit: audit::Audit,
     /// A permit for each byte between the network and the store.
@@ -140,7 +150,10 @@ impl Service {
             quota_turns: Turns::default(),
             collection_turns: Turns::default(),
             limits: limits::Limits::new(policy.allowance),
-            gate: Gate::new(),
+            visitor_limits: limits::Limits::new(policy.allowance),
+            gate: Gate::new("attempts to sign in"),
+            link_gate: Gate::new("attempts at this link's password"),
+            link_key: LinkKey::new(&foundation.signing),
             passwords: Passwords::new(),
             audit: Default::default(),
             store_move: Mutex::default(),
@@ -171,6 +184,11 @@ impl Service {
 impl Scope {
     pub(crate) fn id(&self) -> NamespaceId {
         self.space.record.id
+    }
+
+    /// What its root is called outside, where it needs a name.
+    fn root_name(&self) -> String {
+        self.space.record.name.clone()
     }
 
     pub(crate) fn shard(&self) -> GroupId {
@@ -291,6 +309,14 @@ fn in_background<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> impl Future<Output = T> {
     joined(tokio_util::task::AbortOnDropHandle::new(tokio::spawn(work)))
+}
+
+/// Takes `not_found` for an answer.
+fn unless_absent<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(problem) if problem.code == Code::NotFound => Ok(None),
+        result => result.map(Some),
+    }
 }
 
 pub(crate) fn now() -> Time {

@@ -4,12 +4,14 @@ mod audit;
 mod cdn;
 mod lifecycle;
 mod limits;
+mod links;
 mod matrix;
 mod passwords;
 mod revocation;
 mod routes;
 mod slow;
 mod tokens;
+mod zips;
 
 use reqwest::Method;
 use serde_json::{Value, json};

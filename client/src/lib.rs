@@ -19,6 +19,7 @@ mod content;
 mod download;
 mod error;
 mod history;
+mod links;
 mod progress;
 mod request;
 mod retry;

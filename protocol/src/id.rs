@@ -104,6 +104,7 @@ random_id!(AccountId, "acc_", "an account id");
 random_id!(NamespaceId, "ns_", "a namespace id");
 random_id!(TokenId, "tok_", "a token id");
 random_id!(SnapshotId, "snap_", "a snapshot id");
+random_id!(LinkId, "lnk_", "a link id");
 
 scoped_id!(
     /// A file, folder or symlink, named by the event that created it. JSON calls it `fileId`.

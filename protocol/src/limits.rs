@@ -22,6 +22,8 @@ pub const SYMLINK_TARGET_BYTES: usize = 4096;
 /// Names of accounts, namespaces and devices, in characters.
 pub const LABEL_LENGTH: usize = 64;
 
+pub const ACCOUNT_LINKS: usize = 10_000;
+
 pub const ACCOUNT_TOKENS: usize = 10_000;
 
 pub const ACCOUNT_NAMESPACES: usize = 10_000;

@@ -49,6 +49,7 @@ codes! {
     ManifestMismatch = "manifest_mismatch", 400, "The manifest hash is not that of the upload";
     ChecksumMismatch = "checksum_mismatch", 400, "The body does not match its checksum";
     Unauthorized = "unauthorized", 401, "The token is missing or not valid";
+    PasswordRequired = "password_required", 401, "The link's password is missing or wrong";
     Forbidden = "forbidden", 403, "The caller may not do that";
     UrlExpired = "url_expired", 403, "The signed URL has expired";
     UrlInvalid = "url_invalid", 403, "The signed URL is not valid for this request";

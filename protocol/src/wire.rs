@@ -1,6 +1,6 @@
 //! The JSON bodies of the REST API. Each names its route. Readers ignore fields that they do not
 //! know, so fields may be added. The exceptions are requests in which a misspelt field would drop a
-//! safeguard: ops, and what makes a token or sets a password.
+//! safeguard: ops, and what makes a token or a link, or sets a password.
 
 /// Declares JSON types: camelCase, and described in the OpenAPI document.
 macro_rules! json {
@@ -21,6 +21,7 @@ mod device;
 mod entry;
 mod feed;
 mod history;
+mod link;
 mod op;
 mod store;
 mod transfer;
@@ -36,6 +37,7 @@ pub use device::*;
 pub use entry::*;
 pub use feed::*;
 pub use history::*;
+pub use link::*;
 pub use store::*;
 pub use transfer::*;
 pub use upkeep::*;

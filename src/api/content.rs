@@ -1,14 +1,15 @@
-//! Whole files by path, and batches of chunks.
+//! Whole files by path, folders as zips, and batches of chunks.
 
 use axum::http::header::{ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_RANGE, ETAG, LAST_MODIFIED};
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use futures::{StreamExt, stream};
 use serde::Deserialize;
 use tidemark_protocol::wire::{self, OnConflict};
-use tidemark_protocol::{Code, Hash, NameError, Path, Problem, Time, VersionId, frame};
-use tidemark_storage::namespace::Target;
+use tidemark_protocol::{Code, EntryId, Hash, NameError, Path, Problem, Time, VersionId, frame};
+use tidemark_storage::namespace::{Target, Version};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
@@ -17,11 +18,14 @@ use super::extract::{Json, Params, Query, Within};
 use super::openapi::Bytes;
 use super::reply::{self, OCTETS};
 use super::{Refused, Result, Routes};
-use crate::service::{Body, Checksum, Download, PutFile};
+use crate::service::{Body, Checksum, Download, Opened, PutFile, Zip};
+
+pub(super) const ZIP: &str = "application/zip";
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(get_content, put_content))
+        .routes(routes!(get_zip))
         .routes(routes!(upload_chunks))
         .routes(routes!(missing_chunks))
         .routes(routes!(download_chunks))
@@ -143,11 +147,19 @@ async fn get_content(
     headers: HeaderMap,
 ) -> Result<Response> {
     let file = access.open(Target::path(params.text(1).parse()?), options.version_id).await?;
-    let (version, size) = (file.version.id, file.version.content.size());
-    let validators =
-        ([(ETAG, etag(version))], [(ACCEPT_RANGES, "bytes")], last_modified(file.version.mtime));
+    file_reply(file, &method, &headers).await
+}
 
-    let precondition = conditions::precondition(&headers);
+pub(super) async fn file_reply(
+    file: Opened,
+    method: &Method,
+    headers: &HeaderMap,
+) -> Result<Response> {
+    let Version { id: version, mtime, ref content, .. } = file.leaf.version;
+    let size = content.size();
+    let validators = ([(ETAG, etag(version))], [(ACCEPT_RANGES, "bytes")], last_modified(mtime));
+
+    let precondition = conditions::precondition(headers);
     if precondition.if_match.is_some_and(|tags| !tags.matches(Some(version))) {
         let problem = Problem::new(Code::PreconditionFailed, "If-Match does not name this version");
         return Err(Problem { current_version_id: Some(version), ..problem }.into());
@@ -155,7 +167,7 @@ async fn get_content(
     if precondition.if_none_match.is_some_and(|tags| tags.matches(Some(version))) {
         return Ok((StatusCode::NOT_MODIFIED, validators.0).into_response());
     }
-    let (status, range, content_range) = match conditions::wanted(&headers, version, size) {
+    let (status, range, content_range) = match conditions::wanted(headers, version, size) {
         Wanted::Whole => (StatusCode::OK, 0..size, None),
         Wanted::Part(range) => {
             let header =
@@ -172,9 +184,23 @@ async fn get_content(
     let body = if method == Method::HEAD {
         axum::body::Body::empty()
     } else {
-        streamed(access.deliver(length, file.read(range)).await?)
+        streamed(file.read(range).await?)
     };
     Ok((status, validators, content_range, reply::content(OCTETS, length, body)).into_response())
+}
+
+/// Download a folder as a zip
+#[utoipa::path(get, path = "/v1/files/{fileId}/zip", tag = "content",
+    responses((status = OK, body = Bytes, content_type = ZIP)))]
+async fn get_zip(Within(access, id): Within<EntryId>, method: Method) -> Result<Response> {
+    zip_reply(access.zip(id).await?, &method).await
+}
+
+pub(super) async fn zip_reply(zip: Zip, method: &Method) -> Result<Response> {
+    let name = format!("{}.zip", zip.name);
+    // An empty body would be announced as a length of 0.
+    let body = if method == Method::HEAD { stream::empty().boxed() } else { zip.read().await? };
+    Ok(reply::named(reply::content(ZIP, None, streamed(body)), &name))
 }
 
 fn last_modified(mtime: Time) -> Option<[(axum::http::HeaderName, String); 1]> {

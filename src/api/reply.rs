@@ -10,6 +10,7 @@ use axum::http::header::{
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use tidemark_protocol::{Code, Problem};
 
@@ -69,13 +70,29 @@ fn to_json(value: &impl Serialize) -> Bytes {
 
 /// Users' bytes. The length lets a client tell a body that was cut off from a short one, and the
 /// other headers keep a browser from running any of it as this origin.
-pub(super) fn content(content_type: &'static str, length: u64, body: Body) -> Response {
+pub(super) fn content(
+    content_type: &'static str,
+    length: impl Into<Option<u64>>,
+    body: Body,
+) -> Response {
     let mut response = typed(content_type, body);
     let headers = response.headers_mut();
-    headers.insert(CONTENT_LENGTH, length.into());
+    headers.extend(length.into().map(|length| (CONTENT_LENGTH, HeaderValue::from(length))));
     headers.insert(CONTENT_DISPOSITION, HeaderValue::from_static("attachment"));
     headers.insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
+    response
+}
+
+/// Gives a download its file name (RFC 6266): whole, and in plain ASCII for clients such as curl.
+pub(super) fn named(mut response: Response, name: &str) -> Response {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    let plain = name.replace(|c| !matches!(c, ' '..='~') || r#""\/%;"#.contains(c), "_");
+    let whole = utf8_percent_encode(name, RESERVED);
+    let value = format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{whole}");
+    if let Some(header) = response.headers_mut().get_mut(CONTENT_DISPOSITION) {
+        *header = value.try_into().expect("it is printable ASCII");
+    }
     response
 }
 

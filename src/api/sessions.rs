@@ -139,5 +139,5 @@ async fn get_chunk(State(app): State<App>, params: Params) -> Result<Response> {
         .service
         .cacheable_for(&grant)
         .map(|time| [(CACHE_CONTROL, format!("public, max-age={}, immutable", time.as_secs()))]);
-    Ok((caching, reply::content(OCTETS, grant.chunk.size.into(), body)).into_response())
+    Ok((caching, reply::content(OCTETS, u64::from(grant.chunk.size), body)).into_response())
 }

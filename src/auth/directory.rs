@@ -8,9 +8,9 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::RwLock;
 use tidemark_protocol::wire::Role;
-use tidemark_protocol::{Code, Hash, NamespaceId, Problem, TokenId};
+use tidemark_protocol::{Code, Hash, LinkId, NamespaceId, Problem, TokenId};
 use tidemark_storage::content::{Key, Purpose};
-use tidemark_storage::control::{Account, Bounds, Namespace, Quota};
+use tidemark_storage::control::{Account, Bounds, Link, Namespace, Quota};
 
 use super::Secret;
 use crate::node::groups::Groups;
@@ -63,12 +63,13 @@ pub(crate) struct Directory {
     groups: Groups,
     wrapping: Key,
     callers: Cache<TokenId, Caller>,
+    links: Cache<LinkId, (Arc<Link>, Account)>,
     spaces: Cache<NamespaceId, Space>,
 }
 
 impl Directory {
     pub(crate) fn new(groups: Groups, wrapping: Key) -> Self {
-        Self { groups, wrapping, callers: Cache::new(), spaces: Cache::new() }
+        Self { groups, wrapping, callers: Cache::new(), links: Cache::new(), spaces: Cache::new() }
     }
 
     pub(crate) async fn authenticate(&self, token: &str) -> Result<Arc<Caller>, Problem> {
@@ -99,6 +100,21 @@ impl Directory {
         let caller = self.callers.get(&self.groups, id, changed, load).await?;
         let works = caller.account.is_active() && caller.time_left() != Some(Duration::ZERO);
         if works { Ok(caller) } else { Err(unauthorized()) }
+    }
+
+    /// A link that has not been revoked, and its maker.
+    pub(crate) async fn link(&self, id: LinkId) -> Result<Arc<(Arc<Link>, Account)>, Problem> {
+        let load = |_| async move {
+            let read = self.groups.read_control(move |control| {
+                let Some(link) = control.link(id)? else { return Ok(None) };
+                let maker = control.account(link.maker)?;
+                Ok(Some((Arc::new(link), maker)))
+            });
+            read.await?
+                .ok_or_else(|| Problem::new(Code::NotFound, format!("there is no link {id}")))
+        };
+        let changed = |(_, maker): &(_, Account)| self.groups.revision.of_account(maker.id);
+        self.links.get(&self.groups, id, changed, load).await
     }
 
     /// Resolves once a change may have reached the caller.

@@ -11,8 +11,6 @@ use tidemark_protocol::{Case, Hash, Problem};
 
 use super::rate::{MINUTE, Rate};
 
-const WHAT: &str = "attempts to sign in";
-
 /// Where a request comes from.
 #[derive(Clone, Copy)]
 pub(crate) struct Source(pub(crate) IpAddr);
@@ -42,13 +40,13 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(what: &'static str) -> Self {
         Self {
-            sources: Rate::new(WHAT, 100, 30, MINUTE),
-            pairs: Rate::new(WHAT, 10, 5, MINUTE),
-            names: Rate::new(WHAT, 30, 10, MINUTE),
-            first_tries: Rate::new(WHAT, 3, 1, 60 * MINUTE),
-            reserves: Rate::new(WHAT, 100, 30, MINUTE),
+            sources: Rate::new(what, 100, 30, MINUTE),
+            pairs: Rate::new(what, 10, 5, MINUTE),
+            names: Rate::new(what, 30, 10, MINUTE),
+            first_tries: Rate::new(what, 3, 1, 60 * MINUTE),
+            reserves: Rate::new(what, 100, 30, MINUTE),
         }
     }
 

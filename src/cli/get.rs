@@ -12,10 +12,10 @@ use tidemark_client::{Download, Progress};
 use tidemark_protocol::wire::Version;
 use tidemark_protocol::{EntryId, Name, Path, VersionId};
 
-use super::history;
 use super::output::{Output, to_stdout};
 use super::remote::{NamespaceArg, Remote, RemotePath};
 use super::report::Report;
+use super::{history, zip};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -27,6 +27,9 @@ pub(super) struct Args {
     /// An earlier version, as `tidemark history` lists them
     #[arg(long, value_name = "VERSION_ID")]
     version: Option<VersionId>,
+    /// Download a folder as one zip file
+    #[arg(long, conflicts_with = "version")]
+    zip: bool,
     /// Folders need no flag; this is for those who type it from habit
     #[arg(short = 'r', short_alias = 'R', hide = true)]
     _recursive: bool,
@@ -44,12 +47,23 @@ struct Wanted {
 impl Args {
     pub(super) async fn run(self, out: Output) -> Result<ExitCode> {
         let remote = self.namespace.open().await?;
+        let is_printed = self.local == LocalPath::new("-");
+        ensure!(
+            !(is_printed && out.is_json()),
+            "--json and the file cannot both go to stdout; name a LOCAL"
+        );
+        if self.zip {
+            let folder = remote.entry(&self.remote.path).await?;
+            let name = folder.name.as_ref().map_or("tidemark", Name::as_str);
+            let named = || self.target(Some(format!("{name}.zip").parse()?));
+            let target = (!is_printed).then(named).transpose()?;
+            return zip::get(&remote, &folder, target.as_deref(), out).await;
+        }
         let wanted = self.wanted(&remote).await?;
-        if self.local == LocalPath::new("-") {
-            ensure!(!out.is_json(), "--json and the file cannot both go to stdout; name a LOCAL");
+        if is_printed {
             return print(&remote, wanted).await.map(|()| ExitCode::SUCCESS);
         }
-        let target = self.target()?;
+        let target = self.target(self.remote.name())?;
         let mut plan = Plan::default();
         match wanted.version {
             Some(version) => plan.add_file(wanted.id, version, target),
@@ -89,7 +103,7 @@ impl Args {
     }
 
     /// Makes LOCAL first if it was typed as a folder.
-    fn target(&self) -> Result<PathBuf> {
+    fn target(&self, name: Option<Name>) -> Result<PathBuf> {
         let local = &self.local;
         if local.to_string_lossy().ends_with(std::path::is_separator) {
             fs::create_dir_all(local).with_context(|| local.display().to_string())?;
@@ -101,7 +115,7 @@ impl Args {
             }
             return Ok(local.clone());
         }
-        match self.remote.name() {
+        match name {
             Some(name) => child(local, &name),
             // The user named this folder, so it may be reached through a link.
             None => Ok(fs::canonicalize(local)?),

@@ -3,13 +3,17 @@
 //! An [`Access`] lets its holder read. Whatever writes gets its [`Scope`] from [`Access::writing`],
 //! and changes the tree through [`Access::propose`], which decides afresh: a request can take
 //! hours, and its token may not outlive it.
+//!
+//! A [`Visit`] lets a link's visitor read one entry, on the right of the link's maker.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use tidemark_protocol::{Code, NamespaceId, Problem};
+use tidemark_protocol::{Code, LinkId, NamespaceId, Problem};
+use tidemark_storage::control::{Account, Link};
 use tidemark_storage::namespace::{Action, Done};
 
-use super::{Result, Scope, Service};
+use super::{Result, Scope, Service, now, query};
 use crate::auth::{Caller, Space};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,12 +37,15 @@ impl Service {
         id: NamespaceId,
     ) -> Result<Access> {
         let scope = self.scope(id).await?;
-        let of_account = (scope.space.record.owner == caller.account.id).then_some(Right::Write);
-        match of_account.min(right_of_token(&caller, id)) {
+        match right_of_account(&caller.account, &scope).min(right_of_token(&caller, id)) {
             Some(right) => Ok(Access { caller, scope, right }),
             None => Err(Space::not_found(id)),
         }
     }
+}
+
+fn right_of_account(account: &Account, scope: &Scope) -> Option<Right> {
+    (scope.space.record.owner == account.id).then_some(Right::Write)
 }
 
 /// A token can only narrow what its account may do.
@@ -54,6 +61,10 @@ impl Access {
         service.access(service.directory.caller(self.caller.token).await?, self.scope.id()).await
     }
 
+    pub(super) fn is_owner(&self) -> bool {
+        self.scope.space.record.owner == self.caller.account.id
+    }
+
     /// The namespace, to store things in.
     pub(crate) fn writing(&self) -> Result<&Scope> {
         match self.right {
@@ -67,5 +78,55 @@ impl Access {
     /// Proposes a change, if the caller may still write.
     pub(crate) async fn propose(&self, action: Action) -> Result<Done> {
         self.confirm().await?.writing()?.propose(action).await
+    }
+}
+
+/// A visitor's leave to read a link's entry, and what is below it.
+#[derive(Clone)]
+pub(crate) struct Visit {
+    pub(super) link: Arc<Link>,
+    pub(super) scope: Scope,
+    entry_seen: Instant,
+}
+
+/// The one answer for a link that is unknown, revoked, expired or dormant.
+pub(super) fn dead_link() -> Problem {
+    let detail = "there is nothing here; the link may be mistyped, expired or revoked";
+    Problem::new(Code::NotFound, detail)
+}
+
+impl Service {
+    /// The secret and the password are for the caller to check.
+    pub(super) async fn visit(self: &Arc<Self>, id: LinkId) -> Result<Visit> {
+        let entry_seen = Instant::now();
+        let (link, scope) = self.standing_link(id).await?;
+        scope.ask(query::PathOf { id: link.entry }).await?;
+        Ok(Visit { link, scope, entry_seen })
+    }
+
+    /// A link that works if its entry is there. It costs lookups in memory, as a rule.
+    async fn standing_link(self: &Arc<Self>, id: LinkId) -> Result<(Arc<Link>, Scope)> {
+        let (link, maker) = &*self.directory.link(id).await?;
+        let scope = self.scope(link.entry.namespace).await?;
+        let may_read = maker.is_active() && right_of_account(maker, &scope).is_some();
+        if may_read && !link.has_expired(now()) {
+            Ok((link.clone(), scope))
+        } else {
+            Err(dead_link())
+        }
+    }
+}
+
+impl Visit {
+    /// Succeeds while the link works. To see its entry takes a quorum, so that is done less often.
+    pub(super) async fn confirm(&mut self) -> Result<()> {
+        const ENTRY_TRUSTED: Duration = Duration::from_secs(1);
+        let (service, id) = (&self.scope.service, self.link.id);
+        if self.entry_seen.elapsed() < ENTRY_TRUSTED {
+            service.standing_link(id).await?;
+        } else {
+            self.entry_seen = service.visit(id).await?.entry_seen;
+        }
+        Ok(())
     }
 }

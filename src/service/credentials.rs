@@ -137,7 +137,7 @@ impl Service {
         Ok(wire::Tokens { tokens: tokens.into_iter().map(describe).collect() })
     }
 
-    fn own_warrant(&self, caller: &Caller) -> Result<Warrant> {
+    pub(super) fn own_warrant(&self, caller: &Caller) -> Result<Warrant> {
         caller.unbounded()?;
         self.limits.change(caller)?;
         Ok(Warrant::Token(caller.token))

@@ -6,13 +6,14 @@ use bytes::{Bytes, BytesMut};
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt, future};
 use tidemark_protocol::{Chunk, Code, Hash, Problem, VersionId, frame, limits};
-use tidemark_storage::namespace::{Content, Placement, Target, Version};
+use tidemark_storage::namespace::{Content, Leaf, Placement, Target, Version};
 
+use super::transfer::Recipient;
 use super::upload::check_batch;
 use super::{Access, Result, Scope, in_background, query};
 
 const WINDOW_BYTES: u64 = 4 << 20;
-const PARALLEL_WINDOWS: usize = 3;
+pub(super) const PARALLEL_WINDOWS: usize = 3;
 
 /// A stream whose first bytes have been fetched, so that most failures come before a reply begins.
 /// A later one ends the stream in an error, and the caller must not pass that off as its end.
@@ -20,29 +21,21 @@ pub(crate) type Download = BoxStream<'static, Result<Bytes>>;
 
 /// One version of a file, ready to be read.
 pub(crate) struct Opened {
-    scope: Scope,
-    pub(crate) version: Version,
-    /// Of all its chunks, if they are few.
-    placements: Option<Vec<Placement>>,
+    to: Recipient,
+    pub(crate) leaf: Leaf,
 }
 
 /// A chunk, and the part of it that is wanted.
 #[derive(Clone)]
-struct Slice {
+pub(super) struct Slice {
     placement: Placement,
     range: Range<usize>,
 }
 
 impl Access {
     pub(crate) async fn open(&self, target: Target, version: Option<VersionId>) -> Result<Opened> {
-        let (_, version, placements) = self.ask(query::Open { target, version }).await?;
-        if let Content::Symlink(_) = version.content {
-            return Err(Problem::new(
-                Code::NotAFile,
-                "that is a symlink; its entry has its target",
-            ));
-        }
-        Ok(Opened { scope: self.scope.clone(), version, placements })
+        let leaf = self.ask(query::Open { target, version }).await?;
+        Opened::new(Recipient::Caller(self.clone()), leaf)
     }
 
     /// A frame for each hash, and the length of them all.
@@ -76,37 +69,72 @@ impl Access {
 }
 
 impl Opened {
+    pub(super) fn new(to: Recipient, leaf: Leaf) -> Result<Self> {
+        match leaf.version.content {
+            Content::File(_) => Ok(Self { to, leaf }),
+            Content::Symlink(_) => {
+                Err(Problem::new(Code::NotAFile, "that is a symlink; its entry has its target"))
+            }
+        }
+    }
+
     pub(crate) async fn read(self, range: Range<u64>) -> Result<Download> {
-        let Self { scope, version, placements } = self;
-        let windows = match placements {
+        let Self { to, leaf } = self;
+        let (scope, length) = (to.scope(), range.end - range.start);
+        let windows = match leaf.placements {
             Some(placements) => stream::iter(windows(&placements, 0, &range)).map(Ok).boxed(),
-            None => paged_windows(scope.clone(), &version, range).boxed(),
+            None => paged_windows(scope.clone(), &leaf.version, range).boxed(),
         };
         let contents = scope
             .fetch_ahead(windows)
             .map_ok(|window| stream::iter(window).map(|(_, bytes)| Ok(bytes)));
-        begun(contents.try_flatten()).await
+        to.deliver(length, begun(contents.try_flatten())).await
     }
 }
 
 impl Scope {
+    /// The windows of whole files, end to end. Small files that follow each other share them.
+    pub(super) fn windows_of<'a>(
+        &self,
+        files: impl Iterator<Item = &'a Leaf>,
+    ) -> BoxStream<'static, Result<Vec<Slice>>> {
+        const WHOLE: Range<u64> = 0..u64::MAX;
+        let joined = |run: &[Placement]| stream::iter(windows(run, 0, &WHOLE)).map(Ok).boxed();
+        let (mut parts, mut run) = (Vec::new(), Vec::new());
+        for file in files {
+            match &file.placements {
+                Some(placements) => run.extend(placements),
+                None => {
+                    let long = paged_windows(self.clone(), &file.version, WHOLE).boxed();
+                    parts.extend([joined(&std::mem::take(&mut run)), long]);
+                }
+            }
+        }
+        parts.push(joined(&run));
+        stream::iter(parts).flatten().boxed()
+    }
+
     fn fetch_ahead<W>(&self, windows: W) -> impl Stream<Item = Result<Vec<(Chunk, Bytes)>>> + use<W>
     where
         W: Stream<Item = Result<Vec<Slice>>>,
     {
         let scope = self.clone();
-        let fetching = windows.map_ok(move |window| {
-            let scope = scope.clone();
-            in_background(async move {
-                let placements: Vec<_> = window.iter().map(|slice| slice.placement).collect();
-                let contents = scope.fetch(&placements).await?;
-                let cut = |(slice, bytes): (Slice, Bytes)| {
-                    (slice.placement.chunk, bytes.slice(slice.range))
-                };
-                Ok(window.into_iter().zip(contents).map(cut).collect())
-            })
-        });
-        fetching.try_buffered(PARALLEL_WINDOWS)
+        windows.map_ok(move |window| scope.fetch_window(window)).try_buffered(PARALLEL_WINDOWS)
+    }
+
+    /// It begins at once.
+    pub(super) fn fetch_window(
+        &self,
+        window: Vec<Slice>,
+    ) -> impl Future<Output = Result<Vec<(Chunk, Bytes)>>> + use<> {
+        let scope = self.clone();
+        in_background(async move {
+            let placements: Vec<_> = window.iter().map(|slice| slice.placement).collect();
+            let contents = scope.fetch(&placements).await?;
+            let cut =
+                |(slice, bytes): (Slice, Bytes)| (slice.placement.chunk, bytes.slice(slice.range));
+            Ok(window.into_iter().zip(contents).map(cut).collect())
+        })
     }
 
     async fn fetch(&self, placements: &[Placement]) -> Result<Vec<Bytes>> {
@@ -184,7 +212,9 @@ fn coalesce(pieces: impl Iterator<Item = Bytes>) -> Vec<Bytes> {
     joined
 }
 
-async fn begun(pieces: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Result<Download> {
+pub(super) async fn begun(
+    pieces: impl Stream<Item = Result<Bytes>> + Send + 'static,
+) -> Result<Download> {
     let mut pieces = pieces.boxed();
     Ok(match pieces.try_next().await? {
         Some(first) => stream::once(future::ready(Ok(first))).chain(pieces).boxed(),

@@ -1,10 +1,11 @@
-//! What one account may ask of this node. Admins are exempt.
+//! What one account may ask of this node. Admins are exempt, but the visitors of their links are not.
 
 use std::time::Duration;
 
 use tidemark_protocol::AccountId;
 
-use super::{Access, Result, Service};
+use super::transfer::Recipient;
+use super::{Access, Result, Service, Visit};
 use crate::auth::Caller;
 use crate::auth::rate::{MINUTE, Rate, SECOND, Share, Shares, too_many};
 
@@ -82,10 +83,6 @@ impl Limits {
         hold(&self.uploads, caller, bytes.max(LEAST_BYTES), "uploads at once")
     }
 
-    pub(super) fn download(&self, caller: &Caller, bytes: u64) -> Result<Held> {
-        hold(&self.downloads, caller, bytes.clamp(LEAST_BYTES, TRANSFER_BYTES), "downloads at once")
-    }
-
     pub(super) fn long_poll(&self, caller: &Caller) -> Result<Held> {
         hold(&self.long_polls, caller, 1, "long polls at once")
     }
@@ -96,8 +93,11 @@ fn charge(rate: &Rate<AccountId>, caller: &Caller) -> Result<()> {
 }
 
 fn hold(shares: &Shares<AccountId>, caller: &Caller, amount: u64, what: &str) -> Result<Held> {
-    let take = || shares.take(caller.account.id, amount).ok_or_else(|| too_many(what, SECOND));
-    (!caller.is_admin()).then(take).transpose()
+    if caller.is_admin() { Ok(None) } else { share(shares, caller.account.id, amount, what) }
+}
+
+fn share(shares: &Shares<AccountId>, account: AccountId, amount: u64, what: &str) -> Result<Held> {
+    shares.take(account, amount).map(Some).ok_or_else(|| too_many(what, SECOND))
 }
 
 impl Access {
@@ -107,14 +107,49 @@ impl Access {
     }
 }
 
+impl Visit {
+    pub(super) fn request(&self) -> Result<()> {
+        self.scope.service.visitor_limits.requests.take(&self.link.maker)
+    }
+}
+
+impl Recipient {
+    pub(super) fn begin_download(&self, length: u64) -> Result<Held> {
+        self.hold(length.clamp(LEAST_BYTES, TRANSFER_BYTES))
+    }
+
+    /// A zip is a bulk operation, and keeps its central directory besides its buffers.
+    pub(super) fn begin_zip(&self, directory_bytes: u64) -> Result<Held> {
+        let held = self.hold(TRANSFER_BYTES + directory_bytes)?;
+        match self {
+            Self::Caller(access) => access.bulk()?,
+            Self::Visitor(visit) => {
+                self.scope().service.visitor_limits.bulk.take(&visit.link.maker)?
+            }
+        }
+        Ok(held)
+    }
+
+    fn hold(&self, bytes: u64) -> Result<Held> {
+        const WHAT: &str = "downloads at once";
+        let Service { limits, visitor_limits, .. } = &*self.scope().service;
+        match self {
+            Self::Caller(access) => hold(&limits.downloads, &access.caller, bytes, WHAT),
+            Self::Visitor(visit) => share(&visitor_limits.downloads, visit.link.maker, bytes, WHAT),
+        }
+    }
+}
+
 impl Service {
     /// Keeps the counters' memory in proportion to who has called lately.
     pub(crate) async fn keep_limits_tidy(&self) {
         loop {
             tokio::time::sleep(MINUTE).await;
-            let Limits { requests, bulk, changes, .. } = &self.limits;
-            [requests, bulk, changes].into_iter().for_each(Rate::tidy);
+            for Limits { requests, bulk, changes, .. } in [&self.limits, &self.visitor_limits] {
+                [requests, bulk, changes].into_iter().for_each(Rate::tidy);
+            }
             self.gate.tidy();
+            self.link_gate.tidy();
         }
     }
 }

@@ -7,13 +7,14 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::{
-    AccountId, Chunk, Cursor, EntryId, Hash, NamespaceId, SessionId, Time, VersionId, limits, wire,
+    AccountId, Chunk, Cursor, EntryId, Hash, NamespaceId, Path, SessionId, Time, VersionId, limits,
+    wire,
 };
 use tidemark_raft::{Fault, View, kv};
 use tidemark_storage::control::QuotaRound;
 use tidemark_storage::namespace::{
-    Checked, Committed, Ledger, Manifest, Placement, Reader, Room, Round, Scrub, Segment, Share,
-    Snapshot, Target, Version,
+    Checked, Committed, Descent, Leaf, Ledger, Met, Placement, Reached, Reader, Room, Round, Scrub,
+    Segment, Share, Snapshot, Target,
 };
 use tidemark_storage::{Claim, Error, Paging};
 
@@ -88,8 +89,18 @@ queries! {
     Changes { cursor: Option<Cursor>, limit: usize } -> wire::Changes = |reader| reader.changes(cursor, limit);
 
     /// A version and, if its manifest is short, where its chunks are.
-    Open { target: Target, version: Option<VersionId> } -> (EntryId, Version, Option<Vec<Placement>>) =
-        |reader| open(reader, &target, version);
+    Open { target: Target, version: Option<VersionId> } -> Leaf =
+        |reader| reader.leaf(reader.version(&target, version)?.1);
+
+    PathOf { id: EntryId } -> String = |reader| reader.path_of(id);
+
+    Show { top: EntryId, path: Path, paging: Paging } -> wire::PublicListing =
+        |reader| reader.show(top, &path, &paging);
+
+    Reach { top: EntryId, path: Path } -> Reached = |reader| reader.reach(top, &path);
+
+    Descend { descent: Descent, limit: usize } -> (Vec<Met>, Option<Descent>) =
+        |reader| reader.descend(descent, limit);
 
     Chunks { segment: Segment } -> Vec<Chunk> = |reader| reader.chunks(segment);
 
@@ -155,19 +166,6 @@ pub(crate) struct UploadState {
     /// The first segment that was not looked at.
     pub(crate) next: Option<usize>,
     pub(crate) committed: Option<Committed>,
-}
-
-fn open(
-    reader: &Reader,
-    target: &Target,
-    version: Option<VersionId>,
-) -> Result<(EntryId, Version, Option<Vec<Placement>>), Error> {
-    let (file, version) = reader.version(target, version)?;
-    let placements = match version.content.manifest() {
-        Manifest::Short(chunks) => Some(locate(reader, chunks)?),
-        Manifest::Long { .. } => None,
-    };
-    Ok((file, version, placements))
 }
 
 fn locate(reader: &Reader, chunks: &[Chunk]) -> Result<Vec<Placement>, Error> {

@@ -97,7 +97,7 @@ impl Access {
                 .filter(|(named, _)| version.is_none() || version == *named)
                 .ok_or_else(bad_page)?,
         };
-        let (_, version, _) = self.ask(query::Open { target: Target::Id(file), version }).await?;
+        let version = self.ask(query::Open { target: Target::Id(file), version }).await?.version;
         let manifest = version.content.manifest();
         let mut segments = manifest.segments().into_iter().skip(index);
         let chunks =

@@ -7,8 +7,8 @@ use tidemark_protocol::{Code, Problem};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::limits::TRANSFER_BYTES;
-use super::{Access, Body, Download, Result, in_background};
+use super::limits::{Held, TRANSFER_BYTES};
+use super::{Access, Body, Download, Result, Scope, Visit, in_background};
 
 /// What a download hands to its connection at a time.
 const SLICE_BYTES: usize = 256 << 10;
@@ -28,37 +28,65 @@ impl Access {
         Ok(Body::new(pieces.fuse().boxed(), body.declared_bytes))
     }
 
-    /// Starts a download of about `length` bytes, and ends it if its reader stalls.
     pub(crate) async fn deliver(
         &self,
         length: u64,
         start: impl Future<Output = Result<Download>>,
     ) -> Result<Download> {
-        let held = self.scope.service.limits.download(&self.caller, length)?;
-        let download = start.await?;
-        if length <= SLICE_BYTES as u64 {
-            return Ok(download);
+        Recipient::Caller(self.clone()).deliver(length, start).await
+    }
+}
+
+/// Whom a download is for.
+#[derive(Clone)]
+pub(super) enum Recipient {
+    Caller(Access),
+    Visitor(Visit),
+}
+
+impl Recipient {
+    pub(super) fn scope(&self) -> &Scope {
+        match self {
+            Self::Caller(access) => &access.scope,
+            Self::Visitor(visit) => &visit.scope,
         }
+    }
+
+    /// Starts a download of about `length` bytes.
+    pub(super) async fn deliver(
+        self,
+        length: u64,
+        start: impl Future<Output = Result<Download>>,
+    ) -> Result<Download> {
+        let held = self.begin_download(length)?;
+        let download = start.await?;
+        Ok(if length <= SLICE_BYTES as u64 { download } else { self.paced(download, held) })
+    }
+
+    /// Ends the download if its reader stalls, or would no longer be let in.
+    pub(super) fn paced(self, download: Download, held: Held) -> Download {
         // Nothing polls the reply to a stalled reader, so its buffers belong to another task.
         let (sender, mut receiver) = mpsc::channel(1);
-        let access = self.clone();
         let pumping = in_background(async move {
             let _held = held;
-            access.pump(download, sender).await
+            self.pump(download, sender).await
         });
         let slices = stream::poll_fn(move |cx| receiver.poll_recv(cx)).map(Ok);
         let failure = stream::once(pumping).filter_map(async |ended| ended.err().map(Err));
-        Ok(slices.chain(failure).boxed())
+        slices.chain(failure).boxed()
     }
 
-    async fn pump(&self, mut download: Download, sender: mpsc::Sender<Bytes>) -> Result<()> {
-        let patience = self.scope.service.policy.allowance.timeouts.reading();
+    async fn pump(mut self, mut download: Download, sender: mpsc::Sender<Bytes>) -> Result<()> {
+        let patience = self.scope().service.policy.allowance.timeouts.reading();
         while let Some(mut piece) = download.try_next().await? {
             while !piece.is_empty() {
                 let Ok(Ok(room)) = timeout(patience, sender.reserve()).await else {
                     return Err(Problem::new(Code::RequestTimeout, "the reply was not read"));
                 };
-                self.confirm().await?;
+                match &mut self {
+                    Self::Caller(access) => drop(access.confirm().await?),
+                    Self::Visitor(visit) => visit.confirm().await?,
+                }
                 room.send(piece.split_to(piece.len().min(SLICE_BYTES)));
             }
         }

@@ -3,6 +3,7 @@
 
 mod accounts;
 mod audit;
+mod links;
 mod passes;
 mod quota;
 mod records;
@@ -20,6 +21,7 @@ use tidemark_protocol::{AccountId, Code, NamespaceId, limits};
 use tidemark_raft::{Fault, Machine, Stamp, kv};
 
 pub use self::accounts::{Change, Warrant};
+pub use self::links::Link;
 pub use self::quota::{Quota, QuotaRound};
 use self::records::keys;
 pub use self::records::{Account, Bounds, Cluster, Namespace, Password, Reader, Remains, Token};
@@ -90,7 +92,7 @@ impl Command {
             Self::Tick
             | Self::AddAccount { .. }
             | Self::AddNamespace { .. }
-            | Self::ChangeAccount(_, _, Change::AddToken(_))
+            | Self::ChangeAccount(_, _, Change::AddToken(_) | Change::AddLink(_))
             | Self::ForgetRemains(_)
             | Self::Audit(_)
             | Self::RecordPass(_)

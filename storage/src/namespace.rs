@@ -34,6 +34,7 @@ mod rewind;
 mod session;
 mod snapshot;
 pub(crate) mod stock;
+mod subtree;
 mod transaction;
 mod tree;
 
@@ -55,6 +56,7 @@ pub use reader::Reader;
 pub use rewind::{Point, Rewind};
 pub use session::Session;
 pub use snapshot::{Snapshot, Walk};
+pub use subtree::{Descent, Holding, Leaf, Met, Reached};
 
 use tidemark_protocol::{Code, Era, NamespaceId};
 use tidemark_raft::kv;

@@ -23,6 +23,8 @@ pub(super) enum Need {
     /// In the owner's namespace, as is the next.
     Read,
     Write,
+    /// To read there, with a token that has no bounds.
+    ReadUnbounded,
     Admin,
 }
 
@@ -56,6 +58,9 @@ fn refusal(need: Need, who: Who) -> Option<u16> {
         (Need::Read | Need::Write, Owner | Expiring | HeldHere) | (Need::Read, ReadOnly) => None,
         (Need::Write, ReadOnly) => Some(403),
         (Need::Read | Need::Write, _) => Some(404),
+        (Need::ReadUnbounded, Owner) => None,
+        (Need::ReadUnbounded, Expiring | ReadOnly | HeldHere) => Some(403),
+        (Need::ReadUnbounded, _) => Some(404),
         (Need::Admin, Admin) => None,
         (Need::Admin, _) => Some(403),
     }
@@ -158,6 +163,8 @@ impl World {
                 "$content" => CONTENT.into(),
                 "$hash" => json!(Hash::of(CONTENT.as_bytes())),
                 "$token" => owner.bounded(json!({})).await.token_id.into(),
+                "$link" => owner.link("file", json!({})).await.id.into(),
+                "{secret}" => owner.link("", json!({})).await.secret().into(),
                 "$session" => session(CONTENT).await["uploadSessionId"].take(),
                 "$upload" => session(&new).await["signedUrls"][0].take(),
                 "$download" => owner.signed_url(&self.file).await.into(),

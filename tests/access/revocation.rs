@@ -8,7 +8,7 @@ use super::*;
 use crate::harness::Cluster;
 
 /// What the manual promises.
-const BOUND: Duration = Duration::from_secs(5);
+pub(super) const BOUND: Duration = Duration::from_secs(5);
 
 /// All that a token can have under way.
 struct InUse {

@@ -56,6 +56,16 @@ pub(super) const ROWS: &[Row] = &[
     row("DELETE /v1/upload-sessions/{id}", Write).at("/v1/upload-sessions/$session"),
     row("POST /v1/upload-sessions/{id}/commit", Write).at("/v1/upload-sessions/$session/commit").body(r#"{"manifestHash": "$hash"}"#),
 
+    row("POST /v1/files/{fileId}/links", ReadUnbounded).body("{}").gives(200),
+    row("GET /v1/namespaces/{ns}/links", ReadUnbounded),
+    row("GET /v1/links", Unbounded),
+    row("DELETE /v1/links/{id}", OwnAccount).at("/v1/links/$link"),
+    row("GET /s/{secret}", Nothing),
+    row("GET /v1/public/{secret}/entries", Nothing),
+    row("GET /v1/public/{secret}/entries/{path}", Nothing),
+    row("GET /v1/public/{secret}/content/{path}", Nothing),
+    row("GET /v1/files/{fileId}/zip", Read),
+
     row("GET /v1/admin/users", Admin),
     row("POST /v1/admin/users", Admin).body(r#"{"name": "$new"}"#),
     row("DELETE /v1/admin/users/{name}", Admin),

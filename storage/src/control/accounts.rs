@@ -8,16 +8,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::Role;
-use tidemark_protocol::{AccountId, Code, NamespaceId, TokenId, limits};
+use tidemark_protocol::{AccountId, Code, LinkId, NamespaceId, TokenId, limits};
 use tidemark_raft::{Fault, kv};
 
 use super::records::keys;
-use super::{Account, Bounds, Password, Token, remove_namespace};
+use super::{Account, Bounds, Link, Password, Token, links, remove_namespace};
 use crate::Clock;
 use crate::error::{Result, refuse};
 
-/// After a jump of the clock, expired tokens stay listed for this long.
-const TOKEN_GRACE: Duration = Duration::from_secs(24 * 60 * 60);
+/// After a jump of the clock, expired tokens and links stay listed for this long.
+pub(super) const EXPIRY_GRACE: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
@@ -33,12 +33,15 @@ pub enum Change {
     Undelete,
     /// Makes it an admin that works, with this token, whatever has been done to it.
     Recover(Token),
+    AddLink(Link),
+    RevokeLink(LinkId),
 }
 
 /// What a change rests on. It is checked again in apply, so that a thief who races a revocation or
 /// a reset comes away with nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Warrant {
+    /// Someone else's say, which the service has checked.
     Admin,
     /// One of the account's own.
     Token(TokenId),
@@ -82,6 +85,8 @@ pub(super) fn change(
             let is_in_use = |token| matches!(warrant, Warrant::Token(own) if *own == token);
             revoke_tokens(state, id, |token, _| revoke && !is_in_use(token))?;
         }
+        Change::AddLink(link) => links::add(state, clock, &link)?,
+        Change::RevokeLink(link) => links::revoke(state, id, link)?,
         Change::SetRole(role) => account.role = role,
         Change::SetDisabled(false) if account.deleted_at.is_some() => {
             return refuse(Code::Conflict, "that account has been deleted; undelete it first");
@@ -123,6 +128,7 @@ pub(super) fn purge(
     }
     revoke_tokens(state, id, |_, _| true)?;
     keys::tokens_of(id).delete(state);
+    links::remove(state, id, |_, _| true)?;
     keys::password(id).delete(state);
     super::quota::set(state, id, None)?;
     keys::account_named(&account.name).delete(state);
@@ -177,7 +183,7 @@ fn has_admin(state: &dyn kv::Read) -> Result<bool, Fault> {
 }
 
 fn make_room_for_token(state: &mut dyn kv::Write, clock: &Clock, id: AccountId) -> Result<()> {
-    if clock.is_steady(TOKEN_GRACE) {
+    if clock.is_steady(EXPIRY_GRACE) {
         revoke_tokens(state, id, |_, bounds| bounds.has_expired(clock.now))?;
     }
     if keys::tokens_of(id).require(state)?.len() >= limits::ACCOUNT_TOKENS {

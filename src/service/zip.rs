@@ -1,0 +1,91 @@
+//! A folder as a streamed zip.
+//!
+//! The tree is read a page at a time, each from the latest state, and the chunks of a page's files
+//! share windows. Any failure ends the stream in an error, and no central directory is sent.
+
+mod archive;
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use tidemark_protocol::{Code, EntryId, Path, Problem};
+use tidemark_storage::namespace::{Descent, Holding, Met, Reached};
+
+use self::archive::Archive;
+use super::download::{PARALLEL_WINDOWS, begun};
+use super::transfer::Recipient;
+use super::{Access, Download, Result, Scope, blocking, now, query};
+
+const PAGE_ENTRIES: usize = 1000;
+
+/// What the central directory takes for an entry, until the zip ends.
+const ENTRY_BYTES: u64 = 512;
+
+/// A folder, ready to be read.
+pub(crate) struct Zip {
+    pub(super) to: Recipient,
+    pub(crate) name: String,
+    pub(super) entries: u64,
+    pub(super) descent: Descent,
+}
+
+impl Access {
+    pub(crate) async fn zip(&self, folder: EntryId) -> Result<Zip> {
+        let Reached { name, holding } =
+            self.ask(query::Reach { top: folder, path: Path::default() }).await?;
+        let Holding::Folder { entries, descent } = holding else {
+            return Err(Problem::new(Code::NotAFolder, "only a folder comes as a zip"));
+        };
+        let name = name.map_or_else(|| self.scope.root_name(), |name| name.to_string());
+        Ok(Zip { to: Recipient::Caller(self.clone()), name, entries, descent })
+    }
+}
+
+impl Zip {
+    pub(crate) async fn read(self) -> Result<Download> {
+        let Self { to, name, entries, descent } = self;
+        let held = to.begin_zip(entries * ENTRY_BYTES)?;
+        let parts = to.scope().clone().parts(descent).boxed();
+        let archive = Archive::new(&name, now()).map_err(unwritable)?;
+        let pieces = stream::try_unfold(Some((archive, parts)), |state| async move {
+            let Some((mut archive, mut parts)) = state else { return Ok(None) };
+            let step = match parts.try_next().await? {
+                None => (blocking(move || archive.finish()).await, None),
+                Some((entries, contents)) => {
+                    let write = move || (archive.write(entries, &contents), archive);
+                    let (piece, archive) = blocking(write).await;
+                    (piece, Some((archive, parts)))
+                }
+            };
+            Ok(Some((step.0.map_err(unwritable)?, step.1)))
+        });
+        Ok(to.paced(begun(pieces).await?, held))
+    }
+}
+
+impl Scope {
+    /// The entries in order, and the files' contents end to end. No content is ahead of its entry.
+    fn parts(self, descent: Descent) -> impl Stream<Item = Result<(Vec<Met>, Vec<Bytes>)>> {
+        let scope = self.clone();
+        let pages = stream::try_unfold(Some(descent), move |descent| {
+            let scope = scope.clone();
+            async move {
+                let Some(descent) = descent else { return Ok(None) };
+                scope.ask(query::Descend { descent, limit: PAGE_ENTRIES }).await.map(Some)
+            }
+        });
+        let scope = self.clone();
+        let windows = pages.map_ok(move |page| {
+            let files = scope.windows_of(page.iter().filter_map(|met| met.leaf.as_ref()));
+            stream::iter([Ok((page, Vec::new()))]).chain(files.map_ok(|it| (Vec::new(), it)))
+        });
+        let fetching = windows.try_flatten().map_ok(move |(entries, window)| {
+            let chunks = self.fetch_window(window);
+            async move { Ok((entries, chunks.await?.into_iter().map(|(_, bytes)| bytes).collect())) }
+        });
+        fetching.try_buffered(PARALLEL_WINDOWS)
+    }
+}
+
+fn unwritable(error: ::zip::result::ZipError) -> Problem {
+    Problem::new(Code::Internal, format!("cannot write the zip: {error}"))
+}
