@@ -22,6 +22,7 @@ pub(crate) struct Metrics {
     backup_last_success: IntGauge,
     pub(crate) deduplication_hits: IntCounter,
     pub(crate) scrubbed_bytes: IntCounter,
+    pub(crate) inconsistencies: IntCounter,
     pub(crate) collection: Collection,
 }
 
@@ -90,6 +91,10 @@ impl Metrics {
                 "Chunks that an upload found to be held already",
             )?,
             scrubbed_bytes: counter("scrubbed_bytes_total", "Content read back by the scrub")?,
+            inconsistencies: counter(
+                "scrub_inconsistencies_total",
+                "Records that the scrub found to disagree",
+            )?,
             collection: Collection::new(&registry)?,
             registry,
         })
@@ -128,7 +133,7 @@ impl Collection {
         if report.counts.namespaces_collected > 0 {
             self.orphan_bytes.set(report.counts.orphan_bytes as i64);
         }
-        if report.errors.is_empty() {
+        if report.errors.is_empty() && !report.postponed {
             self.finished_at.set(report.finished_at.unix_ms() / 1000);
         }
     }

@@ -20,6 +20,7 @@ mod limits;
 mod links;
 pub(crate) mod query;
 mod quota;
+mod run;
 mod sessions;
 mod signed;
 mod snapshot;
@@ -111,6 +112,7 @@ pub(crate) struct Service {
     snapshot_turns: Turns,
     /// By owner.
     quota_turns: Turns,
+    plans: Semaphore,
     pub(crate) collection_turns: Turns,
     store_move: Mutex<Option<store_move::Running>>,
     backups: backup::Backups,
@@ -148,6 +150,7 @@ impl Service {
             intake_bytes: Arc::new(Semaphore::new(intake::NODE_BYTES)),
             snapshot_turns: Turns::default(),
             quota_turns: Turns::default(),
+            plans: Semaphore::new(history::PARALLEL_PLANS),
             collection_turns: Turns::default(),
             limits: limits::Limits::new(policy.allowance),
             visitor_limits: limits::Limits::new(policy.allowance),

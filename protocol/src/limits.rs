@@ -83,3 +83,6 @@ pub const OPEN_SESSIONS: u32 = 100_000;
 
 /// Devices that report their cursors in one namespace.
 pub const DEVICES: u32 = 10_000;
+
+/// Named in one namespace's long manifests that were sent and not committed: about 150 MB of state.
+pub const STAGED_CHUNKS: u64 = 8 * MANIFEST_CHUNKS as u64;

@@ -53,11 +53,19 @@ impl Disk {
         Ok(Self { dir, budget: Budget::for_disk(stats.f_blocks.saturating_mul(stats.f_frsize)) })
     }
 
-    /// One system call, which the kernel answers from memory. If it fails, the write will say why.
     pub(crate) fn is_nearly_full(&self) -> bool {
-        rustix::fs::fstatvfs(&self.dir).is_ok_and(|stats| {
-            stats.f_bavail.saturating_mul(stats.f_frsize) < self.budget.reserve_bytes
-        })
+        self.has_less_than(self.budget.reserve_bytes)
+    }
+
+    /// Other writers stop here, sooner than commands do, so that those which free space still run.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.has_less_than(self.budget.reserve_bytes / 2 * 3)
+    }
+
+    /// One system call, which the kernel answers from memory. If it fails, the write will say why.
+    fn has_less_than(&self, bytes: u64) -> bool {
+        rustix::fs::fstatvfs(&self.dir)
+            .is_ok_and(|it| it.f_bavail.saturating_mul(it.f_frsize) < bytes)
     }
 }
 

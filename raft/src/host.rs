@@ -220,10 +220,10 @@ impl Host {
         join_all(replicas.map(async |replica| replica.hand_over(&heirs).await)).await;
     }
 
-    /// Fails as proposals do while the data disk is nearly full. Whoever else writes to that disk
+    /// Fails somewhat before proposals do as the data disk fills. Whoever else writes to that disk
     /// should ask first, to leave the database the room that it needs.
     pub fn check_space(&self) -> Result<(), Error> {
-        if self.shared.db.disk.is_nearly_full() {
+        if self.shared.db.disk.is_crowded() {
             return Err(Error::Unavailable(Cause::DiskFull));
         }
         Ok(())

@@ -16,7 +16,7 @@ use tidemark_storage::{Error, Refusal};
 use tokio::sync::{mpsc, oneshot};
 
 use super::sweep;
-use crate::service::{Result, Scope, Service, unexpected};
+use crate::service::{Result, Scope, Service, query, unexpected};
 
 /// After it was last handed out.
 pub(super) const SNAPSHOT_AGE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -67,14 +67,18 @@ impl Collector {
     }
 
     async fn run(&mut self, mode: Mode) -> Result<Option<()>> {
+        // A namespace that is close to refusing uploads cannot wait for the abandoned ones to expire.
+        let (size, _, ledger) = self.scope.ask(query::Usage {}).await?;
+        let is_crowded = ledger.loose_bytes > self.scope.uncommitted_limit(size) / 2;
         let retention = self.retention;
+        let uploads = if is_crowded { Duration::ZERO } else { retention.uploads };
         let Some(outlived) = self.read(move |reader| reader.outlived(&retention)).await? else {
             return Ok(None);
         };
         let outlived = Arc::new(outlived);
         self.rehearsal = (mode == Mode::DryRun).then(|| outlived.clone());
         self.expire(&outlived).await?;
-        if mode == Mode::Scheduled && !outlived.is_cycle_due {
+        if mode == Mode::Scheduled && !outlived.is_cycle_due && !is_crowded {
             return Ok(Some(()));
         }
 
@@ -84,8 +88,9 @@ impl Collector {
         if !self.is_dry() {
             self.scope.propose(Action::BeginCycle { grace: retention.grace }).await?;
         }
-        self.counts.chunks_waiting +=
-            self.plan(move |reader, chores| reader.census(&retention, chores)).await?;
+        self.counts.chunks_waiting += self
+            .plan(move |reader, chores| reader.census(&Retention { uploads, ..retention }, chores))
+            .await?;
         sweep::run(self).await?;
         self.tidy(vec![Chore::Collected]).await?;
         self.counts.namespaces_collected += 1;

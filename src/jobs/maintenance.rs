@@ -25,8 +25,9 @@ const PARALLEL_NAMESPACES: usize = 4;
 /// For each namespace, so that a pass outlasts a change of leader.
 const ATTEMPTS: u32 = 3;
 
-/// After this many namespaces have failed, the cause is likely to be shared.
-const ERRORS: usize = 10;
+/// After this many namespaces were unavailable, the rest are likely to be.
+const FAILURES_IN_A_ROW: usize = 10;
+const LISTED_ERRORS: usize = 10;
 
 /// How soon a new leader notices that it is one.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -99,13 +100,18 @@ async fn pass_over(service: &Arc<Service>, due: Vec<GroupId>, mode: Mode) -> Res
         .map(async |namespace| collect(service, &namespace?, mode).await)
         .buffer_unordered(PARALLEL_NAMESPACES);
     let mut outcomes = outcomes.boxed();
-    while errors.len() < ERRORS
+    let mut failed_in_a_row = 0;
+    while failed_in_a_row < FAILURES_IN_A_ROW
         && let Some(outcome) = outcomes.next().await
     {
+        let is_shared = outcome.as_ref().is_err_and(|problem| problem.status == 503);
+        failed_in_a_row = if is_shared { failed_in_a_row + 1 } else { 0 };
         match outcome {
             Ok(Some(more)) => counts += more,
             Ok(None) => postponed = true,
-            Err(problem) => errors.push(problem.detail.into()),
+            Err(problem) => {
+                errors.extend((errors.len() < LISTED_ERRORS).then(|| problem.detail.into()))
+            }
         }
     }
     let report = GcReport {
@@ -160,7 +166,14 @@ async fn record(service: &Service, report: &GcReport) -> Result<()> {
         tracing::warn!(error, "collection failed");
     }
     let done = GcCounts { namespaces_collected: 0, chunks_waiting: 0, ..report.counts };
-    if report.scheduled && report.errors.is_empty() && done == GcCounts::default() {
+    if report.postponed {
+        tracing::warn!("collection waits, because a shard's clock has jumped");
+    }
+    if report.scheduled
+        && !report.postponed
+        && report.errors.is_empty()
+        && done == GcCounts::default()
+    {
         return Ok(());
     }
     let json = serde_json::to_string(report).expect("wire types serialise");

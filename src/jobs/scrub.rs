@@ -43,7 +43,10 @@ async fn round(service: &Arc<Service>) -> Result<()> {
     let mut namespaces = pin!(namespaces(service, Vec::new()));
     while let Some(namespace) = namespaces.try_next().await? {
         if service.groups.leads(namespace.shard) {
-            scrub(&service.scope(namespace.id).await?).await?;
+            let scrubbed = async { scrub(&service.scope(namespace.id).await?).await };
+            if let Err(problem) = scrubbed.await {
+                tracing::warn!(namespace = %namespace.id, %problem, "a scrub stopped early");
+            }
         }
     }
     Ok(())
@@ -65,6 +68,12 @@ async fn scrub(scope: &Scope) -> Result<()> {
             let cost: u32 = sizes.map(|size| size.max(REQUEST_BYTES)).sum();
             let rate = service.policy.scrub_bytes_per_second as f64;
             sleep(Duration::from_secs_f64(f64::from(cost) / rate)).await;
+        }
+        if next.is_none() {
+            for inconsistency in scope.ask(query::Check {}).await?.inconsistencies {
+                tracing::error!(namespace = %scope.id(), inconsistency, "records disagree");
+                service.metrics.inconsistencies.inc();
+            }
         }
         let terms = Terms { since: Time::default(), grace: Duration::ZERO };
         scope.propose(Action::Tidy(terms, vec![Chore::Scrubbed(next)])).await?;

@@ -142,7 +142,7 @@ async fn remove_unfinished(collector: &mut Collector) -> Result<()> {
     Ok(())
 }
 
-/// Copies what is live to new packs, unopened, and deletes the old ones that this leaves empty.
+/// Copies what is live to new packs, and deletes the old ones that this leaves empty.
 async fn repack(collector: &mut Collector, packs: &[Sparse]) -> Result<()> {
     if collector.is_dry() {
         collector.counts.packs_rewritten += packs.len() as u64;
@@ -164,11 +164,8 @@ async fn repack(collector: &mut Collector, packs: &[Sparse]) -> Result<()> {
         };
         let mut live = contents.remove(&pack.id).unwrap_or_default();
         live.sort_unstable_by_key(|placement| placement.location);
-        for placement in live {
-            let (start, length) = (placement.location.offset as usize, placement.location.length);
-            // What a short pack has lost stays where it is, for a read or the scrub to report.
-            let Some(sealed) = bytes.get(start..start + length as usize) else { continue };
-            batch.push_sealed(placement.chunk, sealed);
+        for (placement, sealed) in collector.scope.sound_parts(bytes, live).await {
+            batch.push_sealed(placement.chunk, &sealed);
             moving.push(placement);
             if batch.is_full() {
                 let full = std::mem::replace(&mut batch, Batch::empty(namespace, round));
@@ -185,7 +182,6 @@ async fn repack(collector: &mut Collector, packs: &[Sparse]) -> Result<()> {
 
 async fn relocate(collector: &mut Collector, batch: Batch, old: Vec<Placement>) -> Result<()> {
     let service = &collector.scope.service;
-    service.groups.check_space()?;
     let new = service.packer.write(batch).await.map_err(store_problem)?;
     collector.counts.bytes_rewritten +=
         new.iter().map(|it| u64::from(it.location.length)).sum::<u64>();

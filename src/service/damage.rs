@@ -8,11 +8,11 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use tidemark_protocol::{Chunk, Code, Hash, Problem, wire};
 use tidemark_storage::Paging;
-use tidemark_storage::content::{Damage, fetch};
+use tidemark_storage::content::{Damage, Purpose, fetch};
 use tidemark_storage::namespace::{Action, Ledger, Placement};
 
 use super::query::{self, Absence};
-use super::{Access, Result, Scope, store_problem};
+use super::{Access, Result, Scope, blocking, store_problem};
 
 /// Read back at once.
 const CHECKED_BYTES: u32 = 8 << 20;
@@ -110,6 +110,23 @@ impl Scope {
             }));
         }
         stream::iter(checks).buffered(parallel_windows).try_concat().await
+    }
+
+    /// The chunks of a pack that open, still sealed. Any other must stay where it is: this read may
+    /// be what was wrong, and if not, the scrub will say so.
+    pub(crate) async fn sound_parts(
+        &self,
+        pack: Bytes,
+        parts: Vec<Placement>,
+    ) -> Vec<(Placement, Bytes)> {
+        let space = self.space.clone();
+        let sound = move |placement @ Placement { chunk, location, .. }| {
+            let start = location.offset as usize;
+            let sealed = pack.get(start..start + location.length as usize)?;
+            space.key.open(Purpose::Chunk(space.record.id, chunk.hash), sealed.into()).ok()?;
+            Some((placement, pack.slice_ref(sealed)))
+        };
+        blocking(move || parts.into_iter().filter_map(sound).collect()).await
     }
 
     /// Its `missing` are all those that must be uploaded.

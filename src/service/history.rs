@@ -4,27 +4,26 @@
 //! batch at a time like anyone's changes. So it is not atomic; it goes on if its caller leaves, and a
 //! rewind that was cut short is finished by asking again.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tidemark_protocol::wire::{self, OnConflict, Operation};
+use tidemark_protocol::wire::{self, OnConflict};
 use tidemark_protocol::{
-    Code, EntryId, NamespaceId, Path, Problem, Seq, TokenId, VersionId, limits,
+    Code, Cursor, EntryId, NamespaceId, Path, Problem, Seq, TokenId, VersionId,
 };
-use tidemark_storage::namespace::{Planned, Point, Reader, Rewind, Target, request};
-use tidemark_storage::{Error, Paging};
+use tidemark_storage::namespace::{Point, Reader, Rewind, Target, request};
+use tidemark_storage::{Error, Paging, Refusal};
 
-use super::{Access, Result, Service, blocking, joined, query};
+use super::run::Run;
+use super::{Access, Result, Service, blocking, joined, now, query};
 use crate::node::groups::errand::{Errand, report};
 
-const LISTED_FAILURES: usize = 1000;
+/// On one node. Others wait.
+pub(super) const PARALLEL_PLANS: usize = 4;
 
-/// For each batch. Its ops can be repeated, so a change of leader need not end the whole.
-const RETRIES: u32 = 3;
-const RETRY_PAUSE: Duration = Duration::from_millis(500);
+const CLOCK_SLACK: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Plan {
@@ -55,6 +54,10 @@ struct Copying {
 }
 
 impl Plan {
+    pub(crate) fn is_preview(&self) -> bool {
+        matches!(self.work, Work::Rewind(Rewinding { preview: true, .. }))
+    }
+
     pub(crate) async fn report(
         self,
         service: &Arc<Service>,
@@ -63,6 +66,8 @@ impl Plan {
     ) -> Vec<u8> {
         let access =
             async { service.access(service.directory.caller(token).await?, namespace).await };
+        // A plan is held in memory.
+        let _turn = service.plans.acquire().await;
         match (access.await, self.work) {
             (Err(problem), _) => report::<()>(Err(problem)),
             (Ok(access), Work::Rewind(work)) => {
@@ -134,6 +139,7 @@ impl Access {
     }
 
     async fn send<T: DeserializeOwned + Send + 'static>(&self, plan: Plan) -> Result<T> {
+        self.bulk()?;
         let (service, shard) = (self.scope.service.clone(), self.scope.shard());
         let errand = Errand::Plan(self.scope.id(), self.caller.token, Box::new(plan));
         joined(tokio::spawn(async move { errand.anywhere(&service, shard).await })).await
@@ -142,13 +148,11 @@ impl Access {
     async fn plan<T: Send + 'static>(
         &self,
         plan: impl FnOnce(&Reader) -> Result<T, Error> + Send + 'static,
-    ) -> Result<(T, wire::PlanResult)> {
+    ) -> Result<(T, Cursor)> {
         let (view, namespace) = (self.scope.view().await?, self.scope.id());
         let planned = blocking(move || {
             let reader = Reader::open(&view, namespace)?;
-            let untouched =
-                wire::PlanResult { failed: 0, failures: vec![], cursor: reader.cursor() };
-            Ok::<_, Error>((plan(&reader)?, untouched))
+            Ok::<_, Error>((plan(&reader)?, reader.cursor()))
         });
         Ok(planned.await?)
     }
@@ -161,22 +165,39 @@ impl Access {
     ) -> Result<wire::Rewound> {
         let plan = |point, base| {
             let target = target.clone();
-            self.plan(move |reader| reader.rewind(&target, point, base))
+            self.plan(move |reader| {
+                check_clock(reader, point)?;
+                reader.rewind(&target, point, base)
+            })
         };
-        let (Rewind { seq, steps }, mut result) = plan(point, base).await?;
-        let undo_seq = result.cursor.seq;
+        let (Rewind { seq, steps, growth }, cursor) = plan(point, base).await?;
         let changes = steps.iter().filter_map(|step| step.change.as_ref());
-        let (counts, changes) = (count(changes.clone()), changes.take(listed).cloned().collect());
-        if !preview {
-            self.carry_out(steps, &device, &mut result).await?;
+        let (mut run, undo_seq) = (Run::new(self, device, cursor), cursor.seq);
+        let listed = changes.clone().take(listed).cloned().collect();
+        if preview {
+            changes.for_each(|change| run.count(change));
+        } else {
+            self.scope.reserve("the rewind", growth).await?;
+            let both_tries = async {
+                run.carry_out(steps).await?;
+                // A step may have lacked room that later ones made, or lost a race with a device.
+                if run.result.failed > 0 && run.has_begun {
+                    run.carry_out(plan(Point::Seq(seq), None).await?.0.steps).await?;
+                }
+                Ok(())
+            };
+            let advice =
+                format!("a rewind to seq {seq} finishes it, and one to {undo_seq} undoes it");
+            both_tries.await.map_err(|problem| run.cut_short(problem, &advice))?;
         }
-        // A step may have failed for want of room that later ones made, or in a race with a device.
-        if result.failed > 0 && result.cursor.seq > undo_seq {
-            let rest;
-            (rest, result) = plan(Point::Seq(seq), None).await.map_err(cut_short)?;
-            self.carry_out(rest.steps, &device, &mut result).await.map_err(cut_short)?;
-        }
-        Ok(wire::Rewound { preview, seq, undo_seq, counts, changes, result })
+        Ok(wire::Rewound {
+            preview,
+            seq,
+            undo_seq,
+            counts: run.counts,
+            changes: listed,
+            result: run.result,
+        })
     }
 
     async fn copy_here(
@@ -186,80 +207,22 @@ impl Access {
         device: Option<String>,
     ) -> Result<wire::Copied> {
         let plan = move |reader: &Reader| reader.copy((&target, version), to, on_conflict);
-        let ((steps, size), mut result) = self.plan(plan).await?;
+        let ((steps, size), cursor) = self.plan(plan).await?;
         if on_conflict == OnConflict::Fail {
-            self.scope.reserve(size).await?;
+            self.scope.reserve("the copy", size).await?;
         }
-        let changes = steps.iter().filter_map(|step| step.change.as_ref());
-        let file_count = changes.filter(|change| change.kind != wire::Kind::Folder).count() as u64;
-        self.carry_out(steps, &device, &mut result).await?;
-        Ok(wire::Copied { file_count, size, result })
-    }
-
-    /// A step that is refused is noted and left out.
-    async fn carry_out(
-        &self,
-        steps: Vec<Planned>,
-        device: &Option<String>,
-        result: &mut wire::PlanResult,
-    ) -> Result<()> {
-        let (mut rest, began) = (VecDeque::from(steps), result.cursor);
-        let (mut width, mut retries) = (limits::COMMIT_OPS, 0);
-        while !rest.is_empty() {
-            let (batch, device) =
-                (Vec::from_iter(rest.iter().take(width).cloned()), device.clone());
-            let length = batch.len();
-            let problem = match self.submit(0, move |asker| asker.planned(batch, device)).await {
-                Ok(done) => {
-                    result.cursor = self.committed(done)?.cursor;
-                    (_, retries) = (rest.drain(..length), 0);
-                    continue;
-                }
-                Err(problem) => problem,
-            };
-            match problem.code {
-                Code::TooLarge if length > 1 => width = length / 2,
-                _ if !problem.failures.is_empty() => set_aside(&mut rest, problem, result),
-                _ if problem.status == 503 && retries < RETRIES => {
-                    retries += 1;
-                    tokio::time::sleep(RETRY_PAUSE).await;
-                }
-                _ if result.cursor == began && retries == 0 => return Err(problem),
-                _ => return Err(cut_short(problem)),
-            }
-        }
-        Ok(())
+        let mut run = Run::new(self, device, cursor);
+        let advice = "the same copy with onConflict=replace finishes it";
+        run.carry_out(steps).await.map_err(|problem| run.cut_short(problem, advice))?;
+        Ok(wire::Copied { file_count: run.file_count, size: run.size, result: run.result })
     }
 }
 
-fn set_aside(rest: &mut VecDeque<Planned>, refusal: Problem, result: &mut wire::PlanResult) {
-    for (removed, failure) in refusal.failures.into_iter().enumerate() {
-        let Some(change) = rest.remove(failure.index - removed).and_then(|it| it.change) else {
-            continue;
-        };
-        result.failed += 1;
-        if result.failures.len() < LISTED_FAILURES {
-            let (code, detail) = (failure.code, failure.detail);
-            result.failures.push(wire::PathFailure { path: change.path, code, detail });
-        }
+/// A shard's time never falls, so after a leap ahead its changes all bear one time, in the future.
+fn check_clock(reader: &Reader, point: Point) -> Result<(), Refusal> {
+    if matches!(point, Point::Time(_)) && reader.last_change_at().since(now()) > CLOCK_SLACK {
+        let detail = "the server's clock has been wrong, so times cannot be trusted; rewind by seq";
+        return Err(Refusal::new(Code::Conflict, detail));
     }
-}
-
-fn cut_short(problem: Problem) -> Problem {
-    let detail = format!("it stopped partway, and asking again does the rest: {}", problem.detail);
-    Problem::new(Code::OutcomeUnknown, detail)
-}
-
-fn count<'a>(changes: impl Iterator<Item = &'a wire::PlannedChange>) -> wire::ChangeCounts {
-    let mut counts = wire::ChangeCounts::default();
-    for change in changes {
-        *match change.operation {
-            Operation::Create => &mut counts.created,
-            Operation::Update => &mut counts.updated,
-            Operation::Move => &mut counts.moved,
-            Operation::Delete => &mut counts.deleted,
-            Operation::Restore => &mut counts.restored,
-        } += 1;
-    }
-    counts
+    Ok(())
 }

@@ -160,7 +160,11 @@ async fn store(
     let new_bytes: usize = new.iter().map(|(_, bytes)| bytes.len()).sum();
     service.metrics.deduplicated_bytes.inc_by((received - new_bytes) as u64);
 
-    scope.check_uncommitted(absence.uncommitted_bytes, new_bytes as u64)?;
+    // Mending a chunk adds nothing to what is uncommitted, and must never be turned away.
+    let fresh: HashSet<Hash> = absence.fresh.into_iter().collect();
+    let fresh = new.iter().filter(|(chunk, _)| fresh.contains(&chunk.hash));
+    let fresh_bytes = fresh.map(|(chunk, _)| u64::from(chunk.size)).sum();
+    scope.check_uncommitted(absence.uncommitted_bytes, fresh_bytes).await?;
     // The store may share the database's disk, and must leave it room.
     service.groups.check_space()?;
     let (space, place) = (scope.space.clone(), (scope.id(), absence.round));

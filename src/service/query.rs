@@ -149,6 +149,8 @@ queries! {
 pub(crate) struct Absence {
     /// Each once.
     pub(crate) missing: Vec<Hash>,
+    /// Those of them that the index has never had, or has dropped.
+    pub(crate) fresh: Vec<Hash>,
     /// Held, in a namespace that is suspect.
     pub(crate) doubtful: Vec<Placement>,
     /// For the pack that the missing ones will go into.
@@ -184,15 +186,18 @@ fn index(
 
 fn missing(reader: &Reader, hashes: Vec<Hash>) -> Result<Absence, Error> {
     let (mut missing, mut doubtful, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-    let is_suspect = reader.is_suspect()?;
+    let (is_suspect, mut fresh) = (reader.is_suspect()?, Vec::new());
     for hash in hashes.into_iter().filter(|hash| seen.insert(*hash)) {
-        match reader.dependable(hash)? {
-            None => missing.push(hash),
-            held => doubtful.extend(held.filter(|_| is_suspect)),
+        match reader.holding(hash)? {
+            Some((held, true)) => doubtful.extend(is_suspect.then_some(held)),
+            known => {
+                missing.push(hash);
+                fresh.extend(known.is_none().then_some(hash));
+            }
         }
     }
     let uncommitted_bytes = reader.ledger().loose_bytes;
-    Ok(Absence { missing, doubtful, round: reader.round(), uncommitted_bytes })
+    Ok(Absence { missing, fresh, doubtful, round: reader.round(), uncommitted_bytes })
 }
 
 /// Stops at the first segment that brings the lists to half a page.

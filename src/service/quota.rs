@@ -91,10 +91,10 @@ impl Scope {
     }
 
     /// Refuses unless the namespace can grow by this much now.
-    pub(super) async fn reserve(&self, growth: u64) -> Result<()> {
+    pub(super) async fn reserve(&self, what: &str, growth: u64) -> Result<()> {
         let Some(Quota { round, .. }) = self.space.quota else { return Ok(()) };
         self.within_quota(|| async {
-            Ok(self.ask(query::Allowance { round }).await?.1.check("the copy", growth)?)
+            Ok(self.ask(query::Allowance { round }).await?.1.check(what, growth)?)
         })
         .await
     }
@@ -128,16 +128,24 @@ impl Scope {
         service.allow(shares.collect()).await.map(drop)
     }
 
-    /// Refuses to store `more` bytes if too many are already waiting for a commit.
-    pub(super) fn check_uncommitted(&self, held: u64, more: u64) -> Result<()> {
+    /// How much may be uploaded and not committed, in a namespace of this size.
+    pub(crate) fn uncommitted_limit(&self, size: u64) -> u64 {
         let by_quota = self.space.quota.map_or(u64::MAX, |quota| {
-            quota.bytes.saturating_mul(2).saturating_add(UNCOMMITTED_SLACK_BYTES)
+            quota.bytes.max(size).saturating_mul(2).saturating_add(UNCOMMITTED_SLACK_BYTES)
         });
-        let limit = self.service.policy.uncommitted_bytes.min(by_quota);
-        if more > 0 && held + more > limit {
+        self.service.policy.uncommitted_bytes.min(by_quota)
+    }
+
+    /// Refuses to store `more` bytes if too many are already waiting for a commit.
+    pub(super) async fn check_uncommitted(&self, held: u64, more: u64) -> Result<()> {
+        if more == 0 || held + more <= self.uncommitted_limit(0) {
+            return Ok(());
+        }
+        let limit = self.uncommitted_limit(Box::pin(self.ask(query::Summary {})).await?.1);
+        if held + more > limit {
             let detail = format!(
-                "this namespace may hold {} that is uploaded and not committed; commit that, or \
-                wait for it to expire",
+                "this namespace may hold {} that was uploaded and not committed; the next pass of \
+                collection makes room",
                 ByteSize(limit)
             );
             return Err(Problem::new(Code::QuotaExceeded, detail));

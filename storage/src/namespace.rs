@@ -91,14 +91,14 @@ pub(crate) fn apply(
         Action::Create(_) => {}
         Action::Register { placements, hits, hold } => {
             chunks::register(state, &mut head, now, &placements)?;
-            chunks::hit(state, keys, now, hits)?;
+            chunks::hit(state, &mut head, now, hits)?;
             hold.map(|hold| cycle::hold(state, keys, now, hold)).transpose()?;
         }
         Action::Assess(verdicts) => {
             chunks::assess(state, head, now, &verdicts)?;
             return Ok(Done::Damaged(id));
         }
-        Action::StagePages(pages) => manifest::stage(state, keys, now, pages)?,
+        Action::StagePages(pages) => manifest::stage(state, head, now, pages)?,
         Action::Trim(through) => log::trim(state, head, through)?,
         Action::Commit(commit) => {
             // The bytes are durable whatever becomes of the commit, and a retry should find them.

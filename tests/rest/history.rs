@@ -148,3 +148,24 @@ async fn a_reader_that_is_far_behind_is_pointed_to_a_snapshot() {
     let page = drive.changes("limit=1").await.ok();
     assert_eq!(drive.api.get(text(&page["snapshotUrl"])).await.ok()["entryCount"], 1);
 }
+
+#[tokio::test]
+async fn a_rewind_that_cannot_be_whole_hides_no_file_that_was_there_both_then_and_now() {
+    let drive = Drive::start().await;
+    let seq = drive.put("p/x", noise(1, 1000)).await.ok()["changeSeq"].take();
+    let old_pack = drive.packs().remove(0);
+    drive.put("p/x?onConflict=replace", "new").await.ok();
+    drive.commit(json!([{"op": "move", "path": "p/x", "to": "p/later/x"}])).await.ok();
+    let (admin, rewind) = (drive.server.device(), json!({"path": "p", "seq": seq}));
+
+    admin.ok(&["admin", "user", "quota", "admin", "999"]).await;
+    drive.post("rewind", rewind.clone()).await.problem(507, "quota_exceeded");
+    admin.ok(&["admin", "user", "quota", "admin", "none"]).await;
+
+    std::fs::remove_file(old_pack).unwrap();
+    admin.run(&["admin", "verify"]).await.failed_with("1 of the versions");
+    let done = drive.post("rewind", rewind).await.ok();
+    assert_eq!(column(&done["failures"], "path"), json!(["p/x", "p/later"]));
+    assert_eq!(done["counts"]["moved"], 0);
+    assert_eq!(drive.read("p/later/x").await, b"new");
+}

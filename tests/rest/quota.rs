@@ -81,3 +81,18 @@ async fn bytes_that_are_never_committed_are_bounded() {
     drive.send(Method::POST, "chunks", &[], frames(&[&third])).await.ok();
     assert_eq!(drive.get("usage").await.ok()["uncommittedBytes"], 2 * MIB);
 }
+
+#[tokio::test]
+async fn at_that_bound_damage_can_still_be_mended_and_a_pass_makes_room() {
+    let drive = Drive::with(Server::builder().env("TIDEMARK_UNCOMMITTED_LIMIT", "1MiB")).await;
+    drive.put("file", "content").await.ok();
+    std::fs::remove_file(drive.packs().remove(0)).unwrap();
+    drive.get("content/file").await.problem(500, "chunk_damaged");
+    drive.send(Method::POST, "chunks", &[], frames(&[&noise(1, MIB)])).await.ok();
+
+    drive.put("file", "content").await.ok();
+    assert_eq!(drive.read("file").await, b"content");
+    drive.put("new", "new").await.problem(507, "quota_exceeded");
+    drive.server.device().ok(&["admin", "gc"]).await;
+    drive.put("new", "new").await.ok();
+}

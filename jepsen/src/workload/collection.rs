@@ -14,7 +14,7 @@ use rand::RngExt;
 use serde::Serialize;
 use tidemark_client::{Client, PutContent};
 use tidemark_protocol::wire::{self, Commit, GcCounts, OnConflict, Op, Outcome};
-use tidemark_protocol::{Chunk, Code, EntryId, NamespaceId, Path, VersionId};
+use tidemark_protocol::{Chunk, Code, EntryId, NamespaceId, Path, VersionId, manifest_hash};
 use tidemark_testbed::noise;
 
 use super::{Actor, Workload, blame, delete, odd_refusals};
@@ -29,6 +29,9 @@ const SURELY_RETAINED: Duration = Duration::from_secs(4);
 const FILES: u64 = 8;
 const CONTENTS: u64 = 120;
 
+/// A content that a put stores in several steps.
+const STREAMED: u64 = 6 << 20;
+
 /// Cuts a content into enough chunks for a paged manifest.
 const BLOCK_BYTES: usize = 100;
 
@@ -39,6 +42,8 @@ enum Call {
     Put(u64, u64),
     /// The same, by chunks, and with a pause of this many milliseconds before the commit.
     Batch(u64, u64, u64),
+    /// The same, by an upload session.
+    Session(u64, u64, u64),
     Delete(u64),
     /// The file if it is deleted, and else its oldest version.
     Restore(u64),
@@ -90,7 +95,9 @@ impl Workload for Collection {
         let rng = &mut actor.rng;
         let (file, content) = (rng.random_range(..FILES), rng.random_range(..CONTENTS));
         let call = match rng.random_range(0..40) {
-            0..9 => Call::Put(file, content),
+            0 if content < CONTENTS / 8 => Call::Put(file, STREAMED + content % 2),
+            0..7 => Call::Put(file, content),
+            7..9 => Call::Session(file, content, rng.random_range(..1500)),
             9..13 => {
                 Call::Batch(file, content, rng.random_range(0..2) * rng.random_range(..3500u64))
             }
@@ -102,6 +109,7 @@ impl Workload for Collection {
         };
         let request = async |node: &Client| match call {
             Call::Read(file) => self.read(node, file).await,
+            Call::Rewind(changes) => self.rewind(node, changes).await,
             _ => self.write(node, call).await.map(|()| Vec::new()),
         };
         actor.perform(&self.log, call, request).await;
@@ -111,6 +119,8 @@ impl Workload for Collection {
         let may_be = |call: &Call, code| match call {
             Call::Put(..) => false,
             Call::Batch(..) => code == Code::ChunksMissing,
+            // It may expire, but while it lasts its chunks must.
+            Call::Session(..) => matches!(code, Code::NotFound | Code::UrlExpired),
             Call::Delete(_) | Call::Restore(_) | Call::Read(_) => code == Code::NotFound,
             Call::Rewind(_) => code == Code::HistoryExpired,
             Call::Collect => code == Code::CollectionFailed,
@@ -171,16 +181,44 @@ impl Collection {
                 }))
                 .await?
             }
-            Call::Rewind(changes) => {
-                let mut seq = node.namespace(namespace).await?.cursor.seq;
-                seq.0 = seq.0.saturating_sub(changes);
-                let rewind = wire::Rewind { seq: Some(seq), ..Default::default() };
-                return node.rewind(namespace, &rewind).await.map(drop);
+            Call::Session(file, content, pause_ms) => {
+                let (content, path) = (bytes(content), Some(path(file).to_string()));
+                let (size, chunks) = (content.len() as u64, vec![Chunk::of(&content)]);
+                let end = wire::CommitUploadSession {
+                    manifest_hash: manifest_hash(&chunks),
+                    idempotency_key: None,
+                };
+                let new = wire::NewUploadSession {
+                    path,
+                    size,
+                    chunks,
+                    on_conflict,
+                    ..Default::default()
+                };
+                let session = node.create_upload_session(namespace, new).await?;
+                for url in &session.signed_urls {
+                    node.put_signed_chunk(url, content.clone()).await?;
+                }
+                tokio::time::sleep(Duration::from_millis(pause_ms)).await;
+                node.commit_upload_session(session.upload_session_id, end).await?
             }
-            Call::Read(_) | Call::Collect => return self.collect(node).await.map(drop),
+            Call::Rewind(_) | Call::Read(_) | Call::Collect => {
+                return self.collect(node).await.map(drop);
+            }
         };
         self.fresh.borrow_mut().extend(file_version_id.map(|version| (sent, file_id, version)));
         Ok(())
+    }
+
+    async fn rewind(&self, node: &Client, changes: u64) -> Answer<Vec<String>> {
+        let mut seq = node.namespace(self.namespace).await?.cursor.seq;
+        seq.0 = seq.0.saturating_sub(changes);
+        let rewind = wire::Rewind { seq: Some(seq), ..Default::default() };
+        let failures = node.rewind(self.namespace, &rewind).await?.result.failures.into_iter();
+        let lost = failures.filter(|failure| failure.code == Code::ChunksMissing);
+        Ok(lost
+            .map(|failure| format!("{} cannot be rewound: {}", failure.path, failure.detail))
+            .collect())
     }
 
     async fn collect(&self, node: &Client) -> Answer<GcCounts> {
@@ -235,7 +273,7 @@ impl Collection {
         }
     }
 
-    /// Runs a pass, and succeeds if only the current files' chunks are left, and little else is stored.
+    /// Runs a pass, and succeeds if only the current files' chunks are left, and the store holds no orphan.
     async fn check_drained(&self, client: &Client) -> Result<()> {
         let counts = self.collect(client).await?;
         let mut live = HashSet::new();
@@ -254,7 +292,7 @@ impl Collection {
         let held = client.usage(self.namespace).await?.unique_bytes;
         ensure!(held == live, "the index holds {held} bytes, and {live} are live");
         ensure!(
-            counts.chunks_deleted + counts.objects_deleted == 0,
+            counts.chunks_deleted + counts.objects_deleted + counts.orphan_bytes == 0,
             "collection does not come to rest"
         );
         Ok(())

@@ -57,8 +57,9 @@ json! {
         pub seq: Seq,
         /// A rewind to this undoes this one.
         pub undo_seq: Seq,
+        /// Those that were made, or in a preview would be.
         pub counts: ChangeCounts,
-        /// The first of them.
+        /// The first of those that were planned.
         pub changes: Vec<PlannedChange>,
         #[serde(flatten)]
         pub result: PlanResult,
@@ -79,6 +80,8 @@ json! {
         /// With `create`, the entry that is copied.
         pub file_id: EntryId,
         pub kind: Kind,
+        /// As it is now; with `create`, of the copy.
+        pub size: u64,
         pub path: String,
         /// With `move`.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -125,7 +128,7 @@ json! {
     }
 
     pub struct Copied {
-        /// The files and symlinks of the original, and their total size.
+        /// The files and symlinks that were copied, and their total size.
         pub file_count: u64,
         pub size: u64,
         #[serde(flatten)]

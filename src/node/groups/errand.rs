@@ -16,7 +16,6 @@ use crate::jobs::collect;
 use crate::node::cluster::Call;
 use crate::service::{Plan, Service, query};
 
-/// Each is safe to repeat.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Errand {
     Query(NamespaceId, query::Any),
@@ -46,6 +45,10 @@ impl Groups {
                 for node in self.holders(shard, group.likely_leader(), &errand) {
                     match Call::Errand(shard, errand.clone()).send(&self.host, node).await {
                         Some(report) if !report.is_empty() => return read(&report),
+                        None if !errand.is_repeatable() => {
+                            let detail = "the node that was doing it stopped answering";
+                            return Err(Problem::new(Code::OutcomeUnknown, detail));
+                        }
                         _ => {}
                     }
                 }
@@ -71,6 +74,11 @@ impl Groups {
 }
 
 impl Errand {
+    /// A second run of a plan would take the first one's changes for somebody else's.
+    fn is_repeatable(&self) -> bool {
+        !matches!(self, Self::Plan(.., plan) if !plan.is_preview())
+    }
+
     /// Runs it on this node if that has a replica, and else on one that has.
     pub(crate) async fn anywhere<T: DeserializeOwned + Send>(
         self,

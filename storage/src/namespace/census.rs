@@ -84,7 +84,8 @@ impl Reader<'_> {
     /// Marks what is unused, and condemns what has served its grace. Gives how many are still
     /// serving theirs.
     pub fn census(&self, retention: &Retention, chores: Chores) -> Result<u64> {
-        self.census_in(self.head.ledger.chunks / SLICE_CHUNKS + 1, retention, chores)
+        let named = self.head.ledger.chunks + self.head.staged_chunks;
+        self.census_in(named / SLICE_CHUNKS + 1, retention, chores)
     }
 
     pub(super) fn census_in(

@@ -154,7 +154,11 @@ impl Tidying<'_> {
             }
             Chore::DropPage(hash) => {
                 let key = keys.page(hash);
-                if key.get(self.state)?.is_some_and(|page| page.named_at < since.min(now - grace)) {
+                if let Some(page) =
+                    key.get(self.state)?.filter(|it| it.named_at < since.min(now - grace))
+                {
+                    self.head.staged_chunks -=
+                        if page.loose { page.chunks.len() as u64 } else { 0 };
                     key.delete(self.state);
                 }
             }

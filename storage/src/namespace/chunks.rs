@@ -8,7 +8,6 @@ use tidemark_protocol::{Chunk, Code, Hash, Time, limits};
 use tidemark_raft::{Fault, kv};
 
 use super::Manifest;
-use super::keys::Keys;
 use super::log::Head;
 use crate::Refusal;
 use crate::content::PackId;
@@ -87,7 +86,8 @@ impl Ledger {
         add(&mut self.damaged_chunks, indexed.damaged.into());
         add(&mut self.bytes, indexed.size);
         add(&mut self.stored_bytes, indexed.location.length);
-        add(&mut self.loose_bytes, if indexed.loose { indexed.size } else { 0 });
+        let is_awaited = indexed.loose && indexed.marked_at.is_none();
+        add(&mut self.loose_bytes, if is_awaited { indexed.size } else { 0 });
     }
 }
 
@@ -146,16 +146,16 @@ pub(super) fn register(
 /// Names chunks for an upload that has found them here, and so will not store them.
 pub(super) fn hit(
     state: &mut dyn kv::Write,
-    keys: Keys,
+    head: &mut Head,
     now: Time,
     hashes: Vec<Hash>,
 ) -> Result<(), Fault> {
-    for key in hashes.into_iter().map(|hash| keys.chunk(hash)) {
-        if let Some(old) = key.get(state)? {
-            key.put(state, &Indexed { named_at: now, marked_at: None, ..old })?;
-        }
+    for hash in hashes {
+        let old = head.keys().chunk(hash).get(state)?;
+        let new = old.map(|old| Indexed { named_at: now, marked_at: None, ..old });
+        update(state, head, hash, [old, new])?;
     }
-    Ok(())
+    head.save(state)
 }
 
 /// A verdict on a place that the chunk has since left is ignored.
@@ -191,7 +191,7 @@ pub(super) fn name(
 ) -> Result<Vec<Hash>> {
     let (mut missing, mut listed) = (Vec::new(), HashSet::new());
     for segment in manifest.segments() {
-        for Chunk { hash, size } in segment.name(state, head, now)? {
+        for Chunk { hash, size } in segment.name(state, head, (namer, now))? {
             let old = head.keys().chunk(hash).get(state)?;
             let is_missing = old.is_none_or(|old| old.damaged);
             if is_missing && missing.len() < limits::PAGE_CHUNKS && listed.insert(hash) {

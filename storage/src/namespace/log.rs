@@ -31,6 +31,8 @@ pub(super) struct Head {
     pub(super) latest_at: Time,
     pub(super) horizon: Horizon,
     pub(super) ledger: Ledger,
+    /// In the pages that no version has named.
+    pub(super) staged_chunks: u64,
     pub(super) cycle: Cycle,
     pub(super) share: Share,
 }
@@ -95,6 +97,7 @@ impl Head {
             latest_at: Time::default(),
             horizon: Horizon::default(),
             ledger: Ledger::default(),
+            staged_chunks: 0,
             cycle: Cycle::default(),
             share: Share::default(),
         };

@@ -2,10 +2,11 @@
 //! stays small, staging a page twice is harmless, and a file that grows shares its earlier pages.
 
 use serde::{Deserialize, Serialize};
-use tidemark_protocol::limits::{PAGE_CHUNKS, SHORT_MANIFEST_CHUNKS};
+use tidemark_protocol::limits::{PAGE_CHUNKS, SHORT_MANIFEST_CHUNKS, STAGED_CHUNKS};
 use tidemark_protocol::{Chunk, Code, Hash, Time, manifest_hash, total_size};
 use tidemark_raft::{Fault, kv};
 
+use super::chunks::Namer;
 use super::keys::Keys;
 use super::log::Head;
 use crate::error::{Error, refuse};
@@ -27,6 +28,7 @@ pub struct PageRef {
 pub(super) struct Staged {
     /// As for a chunk.
     pub(super) named_at: Time,
+    pub(super) loose: bool,
     pub(super) chunks: Vec<Chunk>,
 }
 
@@ -97,8 +99,8 @@ impl Segment {
     pub(super) fn name(
         self,
         state: &mut dyn kv::Write,
-        head: &Head,
-        now: Time,
+        head: &mut Head,
+        (namer, now): (Namer, Time),
     ) -> Result<Vec<Chunk>, Error> {
         let key = match self {
             Self::Inline(chunks) => return Ok(chunks),
@@ -108,8 +110,10 @@ impl Segment {
             let detail = "a page of the manifest is not staged; send the request again";
             return refuse(Code::ChunksMissing, detail);
         };
-        if staged.named_at < head.cycle.began {
-            staged.named_at = now;
+        let is_committed = staged.loose && namer == Namer::Version;
+        if is_committed || staged.named_at < head.cycle.began {
+            head.staged_chunks -= if is_committed { staged.chunks.len() as u64 } else { 0 };
+            (staged.named_at, staged.loose) = (now, staged.loose && !is_committed);
             key.put(state, &staged)?;
         }
         Ok(staged.chunks)
@@ -118,11 +122,20 @@ impl Segment {
 
 pub(super) fn stage(
     state: &mut dyn kv::Write,
-    keys: Keys,
+    mut head: Head,
     now: Time,
     pages: Vec<Vec<Chunk>>,
-) -> Result<(), Fault> {
-    pages.into_iter().try_for_each(|chunks| {
-        keys.page(manifest_hash(&chunks)).put(state, &Staged { named_at: now, chunks })
-    })
+) -> Result<(), Error> {
+    if head.staged_chunks > STAGED_CHUNKS {
+        let detail =
+            "too many long manifests were sent here and not committed; they go in a day or two";
+        return refuse(Code::QuotaExceeded, detail);
+    }
+    for chunks in pages {
+        let key = head.keys().page(manifest_hash(&chunks));
+        let old = key.get(state)?;
+        head.staged_chunks += if old.is_none() { chunks.len() as u64 } else { 0 };
+        key.put(state, &Staged { named_at: now, loose: old.is_none_or(|old| old.loose), chunks })?;
+    }
+    Ok(head.save(state)?)
 }

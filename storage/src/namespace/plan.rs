@@ -1,5 +1,7 @@
 //! Ops that were worked out from a view, to be committed in order, a batch at a time.
 
+use std::collections::HashSet;
+
 use tidemark_protocol::wire::{OnConflict, Operation, PlannedChange};
 use tidemark_protocol::{Code, limits};
 
@@ -13,14 +15,28 @@ pub struct Planned {
     pub(super) op: Op,
     /// None for an op that only makes way for the next.
     pub change: Option<PlannedChange>,
+    /// It deletes a folder that others are to empty first, so it must not run if any step was refused.
+    pub(super) needs_all: bool,
 }
 
 impl Planned {
     pub(super) fn new(op: Op, operation: Operation, entry: &Entry, path: String) -> Self {
-        let (file_id, kind) = (entry.id, entry.kind());
-        let change =
-            PlannedChange { operation, file_id, kind, path, previous_path: None, version_id: None };
-        Self { op, change: Some(change) }
+        let change = PlannedChange {
+            operation,
+            file_id: entry.id,
+            kind: entry.kind(),
+            size: entry.size(),
+            path,
+            previous_path: None,
+            version_id: None,
+        };
+        Self { op, change: Some(change), needs_all: false }
+    }
+
+    /// Whether it must be left out now that some steps were refused, among them these folders'.
+    pub fn depends_on(&self, folders: &HashSet<String>) -> bool {
+        let path = self.change.as_ref().map_or("", |change| &change.path);
+        self.needs_all || path.match_indices('/').any(|(end, _)| folders.contains(&path[..end]))
     }
 
     /// A new entry like `entry`: with this version, or else an empty folder.
@@ -30,6 +46,7 @@ impl Planned {
         (to, path): (Spot, String),
         on_conflict: OnConflict,
     ) -> Self {
+        let size = version.as_ref().map_or(0, |version| version.content.size());
         let op = match version {
             None => Op::Mkdir(to),
             Some(Version { content, executable, mtime, .. }) => Op::Put(Put {
@@ -42,7 +59,9 @@ impl Planned {
                 mtime: Some(mtime),
             }),
         };
-        Self::new(op, Operation::Create, entry, path)
+        let mut step = Self::new(op, Operation::Create, entry, path);
+        step.change.iter_mut().for_each(|change| change.size = size);
+        step
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use tidemark_protocol::{
-    AccountId, Chunk, Code, Cursor, EntryId, Hash, NamespaceId, SessionId, VersionId, wire,
+    AccountId, Chunk, Code, Cursor, EntryId, Hash, NamespaceId, SessionId, Time, VersionId, wire,
 };
 use tidemark_raft::{Fault, kv};
 
@@ -68,6 +68,10 @@ impl<'a> Reader<'a> {
     /// How many entries are visible, not counting the root.
     pub fn entry_count(&self) -> Result<u64> {
         Ok(self.tree().root()?.holds().count)
+    }
+
+    pub fn last_change_at(&self) -> Time {
+        self.head.latest_at
     }
 
     pub fn ledger(&self) -> Ledger {
@@ -163,10 +167,10 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Where a chunk is, if an upload can count on it. One that is marked may go at any moment.
-    pub fn dependable(&self, hash: Hash) -> Result<Option<Placement>> {
+    /// Where a chunk is, and whether an upload can count on it. One that is marked may go at any moment.
+    pub fn holding(&self, hash: Hash) -> Result<Option<(Placement, bool)>> {
         let indexed = self.keys().chunk(hash).get(self.state)?;
-        Ok(indexed.filter(|it| !it.damaged && it.marked_at.is_none()).map(|it| it.placement(hash)))
+        Ok(indexed.map(|it| (it.placement(hash), !it.damaged && it.marked_at.is_none())))
     }
 
     /// Whether damage was found so lately that there may be more.

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::{OnConflict, Operation};
-use tidemark_protocol::{Code, EntryId, Name, Path, Seq, Time};
+use tidemark_protocol::{Code, EntryId, Name, Path, Seq, Time, limits};
 use tidemark_raft::Fault;
 
 use super::action::{Base, Op, Spot};
@@ -30,6 +30,8 @@ pub struct Rewind {
     /// The last event that stands.
     pub seq: Seq,
     pub steps: Vec<Planned>,
+    /// By how much the namespace will have grown, if at all.
+    pub growth: u64,
 }
 
 impl Reader<'_> {
@@ -48,6 +50,14 @@ impl Reader<'_> {
         };
         let spot = Spot { parent: None, path };
         let occupant = tree.route_at(&spot)?.occupant().cloned();
+        let shifts = self.keys().shifts().each(self.state, &seq.next().0.to_be_bytes());
+        if self.cursor().seq.0 - seq.0 > limits::PLANNED_CHANGES as u64
+            && shifts.take(limits::PLANNED_CHANGES + 1).count() > limits::PLANNED_CHANGES
+        {
+            let detail =
+                "too much has been moved or deleted in this namespace since; choose a later time";
+            return refuse(Code::TooLarge, detail);
+        }
         let then = Then::read(self, seq)?;
         // The same entry if it was there to be seen, under whichever name; else what had its path.
         let top = match &present {
@@ -56,6 +66,7 @@ impl Reader<'_> {
         };
 
         let path = spot.path.to_string();
+        let present_size = occupant.as_ref().map_or(0, Entry::size);
         let mut planner = Planner::new(then, occupant.as_ref().map(|entry| entry.id));
         match (top, occupant) {
             (Some(top), occupant) => {
@@ -66,7 +77,8 @@ impl Reader<'_> {
             (None, Some(occupant)) => planner.strays.push((occupant, path)),
             (None, None) => drop(present?),
         }
-        Ok(Rewind { seq, steps: planner.finish()? })
+        let growth = planner.size.saturating_sub(present_size);
+        Ok(Rewind { seq, steps: planner.finish()?, growth })
     }
 
     fn resolve(&self, point: Point) -> Result<Seq> {
@@ -180,12 +192,14 @@ struct Planner<'a> {
     placed: HashSet<EntryId>,
     /// The folders that now hold something which is to be moved.
     sheltering: HashSet<EntryId>,
+    /// Of all that has been visited, as it was.
+    size: u64,
 }
 
 impl<'a> Planner<'a> {
     fn new(then: Then<'a>, within: Option<EntryId>) -> Self {
         let (steps, pending, strays, placed, sheltering) = Default::default();
-        Self { then, within, steps, pending, strays, placed, sheltering }
+        Self { then, within, steps, pending, strays, placed, sheltering, size: 0 }
     }
 
     fn walk(&mut self, top: Entry, is_astray: bool, spot: Spot) -> Result<()> {
@@ -244,10 +258,12 @@ impl<'a> Planner<'a> {
     /// `to` is where the entry belongs, if it is not there.
     fn visit(&mut self, entry: Entry, to: Option<Spot>, path: String) -> Result<()> {
         if to.is_none() && entry.change_seq <= self.then.seq {
+            self.size += entry.size();
             return Ok(());
         }
         let (reader, id) = (self.then.reader, entry.id);
         let earlier = reader.version_at(&entry, self.then.seq)?.zip(entry.version());
+        let size = earlier.as_ref().map_or(0, |(then, _)| then.content.size());
         let version = earlier
             .filter(|(then, now)| then.content != now.content || then.executable != now.executable)
             .map(|(then, _)| then.id);
@@ -265,7 +281,7 @@ impl<'a> Planner<'a> {
                 let above = reader.tree().ancestors(&entry)?;
                 if above.iter().all(|folder| Some(folder.id) != self.within) {
                     let op = Op::Discard(Target::At(to.clone()));
-                    self.steps.push(Planned { op, change: None });
+                    self.steps.push(Planned { op, change: None, needs_all: false });
                     return self.copy(entry, to, path);
                 }
                 self.sheltering.extend(above.iter().map(|folder| folder.id));
@@ -273,6 +289,7 @@ impl<'a> Planner<'a> {
                 (Some(Op::Place { id, version, to }), Operation::Move, Some(previous_path))
             }
         };
+        self.size += size;
         if operation != Operation::Update {
             self.placed.insert(id);
         }
@@ -291,6 +308,7 @@ impl<'a> Planner<'a> {
 
     fn copy(&mut self, entry: Entry, to: Spot, path: String) -> Result<()> {
         let version = self.then.reader.version_at(&entry, self.then.seq)?;
+        self.size += version.as_ref().map_or(0, |version| version.content.size());
         if entry.is_folder() {
             self.pending.push(Pending { id: entry.id, path: path.clone(), copy: Some(to.clone()) });
         }
@@ -303,10 +321,11 @@ impl<'a> Planner<'a> {
     fn finish(self) -> Result<Vec<Planned>, Fault> {
         let (mut first, mut last) = (Vec::new(), Vec::new());
         for (entry, path) in self.strays.into_iter().filter(|it| !self.placed.contains(&it.0.id)) {
-            let can_go = !self.sheltering.contains(&entry.id)
-                && self.then.reader.tree().is_visible(&entry)?;
+            let needs_all = self.sheltering.contains(&entry.id);
+            let can_go = !needs_all && self.then.reader.tree().is_visible(&entry)?;
             let discard = Op::Discard(Target::Id(entry.id));
-            let step = Planned::new(discard, Operation::Delete, &entry, path);
+            let step =
+                Planned { needs_all, ..Planned::new(discard, Operation::Delete, &entry, path) };
             if can_go { first.push(step) } else { last.push(step) }
         }
         Ok(first.into_iter().chain(self.steps).chain(last).collect())

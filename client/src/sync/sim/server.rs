@@ -117,7 +117,7 @@ impl Backend {
     }
 
     fn store(&mut self, mut chunks: Vec<(Chunk, Bytes)>) {
-        chunks.retain(|(chunk, _)| self.reader().dependable(chunk.hash).unwrap().is_none());
+        chunks.retain(|(chunk, _)| self.reader().holding(chunk.hash).unwrap().is_none());
         let location = Location { pack: PackId(1), offset: 0, length: 1 };
         let placements =
             chunks.iter().map(|&(chunk, _)| Placement { chunk, location, damaged: false });

@@ -190,7 +190,7 @@ fn a_chunk_that_is_named_after_the_scan_is_not_marked() {
 fn a_chunk_that_is_named_after_its_mark_is_not_condemned() {
     let (mut marked, marks) = with_garbage();
     assert_eq!(marked.tidy(marks).chunks_marked, 1);
-    assert_eq!(marked.reader().dependable(chunk("a").hash).unwrap(), None);
+    assert!(matches!(marked.reader().holding(chunk("a").hash), Ok(Some((_, false)))));
     marked.wait(RETENTION.grace);
     let verdicts = marked.census(&RETENTION);
     let namings: [fn(&mut Fixture); 4] = [

@@ -62,7 +62,7 @@ fn the_state_is_pinned() {
     let tables: std::collections::BTreeSet<_> =
         pairs.iter().filter(|(key, _)| key[0] == 3).map(|(key, _)| key[9] as char).collect();
     assert_eq!(String::from_iter(tables), "cdeghiklmnprstuv");
-    assert_eq!(digest(&pairs), "64926a352bab2afa");
+    assert_eq!(digest(&pairs), "da47de5b5acdbab4");
 }
 
 #[test]

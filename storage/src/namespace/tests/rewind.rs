@@ -12,7 +12,7 @@ use tidemark_protocol::{Code, EntryId, Hash, Seq, Time};
 use super::properties::{check, draws, states};
 use super::{Fixture, NAMESPACE, asker, code, put};
 use crate::Paging;
-use crate::namespace::{Planned, Point, Target};
+use crate::namespace::{Planned, Point, Rewind, Target};
 
 const ROOT: Target = Target::Id(EntryId::root(NAMESPACE));
 
@@ -48,10 +48,12 @@ impl Fixture {
 
     /// Gives the kinds of change that it took.
     pub(super) fn rewind(&mut self, target: &Target, point: Point) -> Vec<String> {
-        let steps = self.reader().rewind(target, point, None).unwrap().steps;
+        let Rewind { steps, growth, .. } = self.reader().rewind(target, point, None).unwrap();
+        let before = self.reader().size().unwrap();
         let changes = steps.iter().filter_map(|step| step.change.as_ref());
         let operations = changes.map(|change| format!("{:?}", change.operation)).collect();
         self.carry_out(steps);
+        assert_eq!(self.reader().size().unwrap().saturating_sub(before), growth);
         operations
     }
 
