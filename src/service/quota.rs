@@ -63,13 +63,16 @@ impl Scope {
         attempt: impl Fn() -> F,
     ) -> Result<T> {
         let Some(Quota { round, .. }) = self.space.quota else { return attempt().await };
-        let (mut share_before, mut portion) = (None, Portion::Half);
+        let (mut share_before, mut portion, mut turn) = (None, Portion::Half, None);
         for count in 0..ATTEMPTS {
             let refusal = match attempt().await {
                 Err(problem) if problem.code == Code::QuotaExceeded => problem,
                 result => return result,
             };
-            let _turn = self.service.quota_turns.take(self.space.record.owner.0).await;
+            // Kept to the end, or the next in line would deal the room away before it is used.
+            if turn.is_none() {
+                turn = Some(self.service.quota_turns.take(self.space.record.owner.0).await);
+            }
             let (share, room) = self.ask(query::Allowance { round }).await?;
             // A refusal proves something only if the share stood still around it.
             if share_before.replace(share) != Some(share) {
