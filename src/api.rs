@@ -18,6 +18,7 @@ mod openapi;
 mod public;
 mod reply;
 mod sessions;
+mod sharing;
 mod tree;
 mod upkeep;
 mod usage;
@@ -66,6 +67,7 @@ pub(crate) fn router(
         cluster::routes(),
         tree::routes(),
         history::routes(),
+        sharing::routes(),
         usage::routes(),
         upkeep::routes(),
         content::routes(),

@@ -13,6 +13,7 @@ mod devices;
 mod failure;
 mod get;
 mod history;
+mod job;
 mod link;
 mod login;
 mod ls;
@@ -24,6 +25,7 @@ mod report;
 mod rewind;
 #[cfg(feature = "server")]
 mod serve;
+mod share;
 mod status;
 mod store;
 mod sync;
@@ -99,6 +101,12 @@ enum Command {
     Trash(trash::Trash),
     /// Make a folder, or everything, what it was at an earlier time
     Rewind(rewind::Args),
+    /// Share folders, and answer invitations
+    #[command(subcommand)]
+    Share(share::Command),
+    /// Watch or cancel a share, or a move or a copy between namespaces
+    #[command(subcommand)]
+    Job(job::Command),
     /// Show how much is stored, and the quota
     Usage(usage::Usage),
     /// List the devices that sync a namespace, and how far behind each is
@@ -137,6 +145,8 @@ pub(crate) fn main() -> ExitCode {
         Command::Restore(args) => as_client(args.run(out)),
         Command::Trash(args) => as_client(args.run(out)),
         Command::Rewind(args) => as_client(args.run(out)),
+        Command::Share(command) => as_client(command.run(out)),
+        Command::Job(command) => as_client(command.run(out)),
         Command::Usage(args) => as_client(args.run(out)),
         Command::Devices(args) => as_client(args.run(out)),
         Command::Namespace(command) => as_client(command.run(out)),

@@ -1,6 +1,7 @@
 //! Work that a node does by itself, or at an admin's word.
 
 pub(crate) mod backup;
+pub(crate) mod carry;
 pub(crate) mod collect;
 pub(crate) mod maintenance;
 mod purge;

@@ -89,6 +89,7 @@ async fn serve(
     if let Some(schedule) = config.backup.clone() {
         tokio::spawn(jobs::backup::run(service.clone(), schedule));
     }
+    tokio::spawn(jobs::carry::run(service.clone()));
     tokio::spawn(jobs::scrub::run(service.clone()));
     tokio::spawn(jobs::maintenance::run(service.clone()));
     let serving = tokio::spawn(listener::serve(

@@ -8,6 +8,7 @@ mod access;
 mod accounts;
 mod audit;
 mod backup;
+mod carrier;
 mod credentials;
 mod damage;
 mod devices;
@@ -16,12 +17,15 @@ mod feed;
 mod history;
 mod hold;
 mod intake;
+mod job;
 mod limits;
 mod links;
+mod mounts;
 pub(crate) mod query;
 mod quota;
 mod run;
 mod sessions;
+mod sharing;
 mod signed;
 mod snapshot;
 mod store_move;
@@ -37,7 +41,7 @@ use tidemark_protocol::{Code, NamespaceId, Problem, Time, wire};
 use tidemark_raft::{GroupId, View};
 use tidemark_storage::content::{Key, Packer, Store, StoreError};
 use tidemark_storage::namespace::request::{Asker, Prepared};
-use tidemark_storage::namespace::{Action, Author, Done, Retention};
+use tidemark_storage::namespace::{Action, Done, Retention};
 use tidemark_storage::{Refusal, shard};
 use tokio::sync::{Mutex, MutexGuard, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -45,9 +49,11 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::access::{Access, Visit};
 pub(crate) use self::accounts::{Admin, check_account_name};
 pub(crate) use self::backup::Target;
+pub(crate) use self::carrier::Pace;
 pub(crate) use self::download::{Download, Opened};
 pub(crate) use self::history::Plan;
 pub(crate) use self::limits::{Allowance, Held, Timeouts};
+pub(crate) use self::mounts::Place;
 use self::query::Query;
 pub(crate) use self::sessions::bad_page;
 pub(crate) use self::upload::{Body, Checksum, PutFile};
@@ -264,7 +270,7 @@ impl Access {
     }
 
     fn asker(&self) -> Asker {
-        let author = Author { account: self.caller.account.id, device: self.caller.device.clone() };
+        let author = self.caller.author();
         let quota = self.scope.space.quota.map(|quota| quota.round);
         Asker { author, namespace: self.scope.id(), quota }
     }

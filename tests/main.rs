@@ -8,6 +8,7 @@ mod faults;
 mod fuzz;
 pub mod harness;
 mod rest;
+mod sharing;
 mod sync;
 
 mod client;

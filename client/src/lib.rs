@@ -23,6 +23,7 @@ mod links;
 mod progress;
 mod request;
 mod retry;
+mod sharing;
 mod staging;
 pub mod sync;
 mod task;

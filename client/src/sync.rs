@@ -7,6 +7,9 @@
 //! server ─feed─▶ remote tree ─┘             └─▶ commit ─────────────▶ server
 //! ```
 //!
+//! A drive's mounts are folders in the same trees. Each namespace has its own feed, and its own
+//! commits and transfers.
+//!
 //! The `engine` owns the trees, on one thread, and is the only one to scan or change the folder, so
 //! a scan never races with its own work. Whatever waits on the network is a `job`, which runs
 //! elsewhere and reports back. The engine knows the disk, the server and the clock only as traits:
@@ -21,6 +24,7 @@ mod download;
 mod engine;
 mod error;
 mod feed;
+mod feeds;
 mod heal;
 mod hints;
 mod job;

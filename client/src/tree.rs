@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use tidemark_protocol::wire::{
-    Changes, Commit, Committed, Entry, History, Kind, Listing, Op, Outcome, Ready, Snapshot,
+    Changes, Commit, Committed, Entry, History, Listing, Op, Outcome, Ready, Snapshot,
     SnapshotPage, Wait,
 };
-use tidemark_protocol::{Cursor, EntryId, NamespaceId, Path, Problem, SnapshotId, limits};
+use tidemark_protocol::{Code, Cursor, EntryId, NamespaceId, Path, Problem, SnapshotId, limits};
 
 use crate::request::{Request, escape_path};
 use crate::{Client, Error, Result, idempotency_key};
@@ -52,20 +52,30 @@ impl Client {
     }
 
     /// All that is below a folder, with paths from it, each folder before its children. Unlike a
-    /// snapshot, it does not show one instant.
+    /// snapshot, it does not show one instant, and it enters the mounts that the caller may read.
     pub async fn descendants(&self, folder: EntryId) -> Result<Vec<(Path, Entry)>> {
         let mut found = Vec::new();
         let mut level = vec![(Path::default(), folder)];
         while !level.is_empty() {
             let mut listings = futures::stream::iter(std::mem::take(&mut level))
-                .map(|(path, id)| async move { self.children(id).await.map(|all| (path, all)) })
+                .map(|(path, id)| async move {
+                    match self.children(id).await {
+                        Err(error)
+                            if id.namespace != folder.namespace
+                                && error.code() == Some(Code::NotFound) =>
+                        {
+                            Ok((path, Vec::new()))
+                        }
+                        children => children.map(|all| (path, all)),
+                    }
+                })
                 .buffered(PARALLEL_LISTINGS);
             while let Some((parent, children)) = listings.try_next().await? {
                 for child in children {
                     let Some(name) = &child.name else { continue };
                     let path = parent.join(name).map_err(Problem::from)?;
-                    if child.kind == Kind::Folder {
-                        level.push((path.clone(), child.file_id));
+                    if child.is_folder() {
+                        level.push((path.clone(), child.inside()));
                     }
                     found.push((path, child));
                 }

@@ -30,7 +30,7 @@ macro_rules! prefixed_hex {
 macro_rules! random_id {
     ($type:ident, $prefix:literal, $what:literal) => {
         #[doc = concat!("Holds ", $what, ".")]
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $type(pub u64);
 
         impl $type {
@@ -102,6 +102,7 @@ macro_rules! scoped_id {
 
 random_id!(AccountId, "acc_", "an account id");
 random_id!(NamespaceId, "ns_", "a namespace id");
+random_id!(JobId, "job_", "a job id");
 random_id!(TokenId, "tok_", "a token id");
 random_id!(SnapshotId, "snap_", "a snapshot id");
 random_id!(LinkId, "lnk_", "a link id");

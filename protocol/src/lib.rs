@@ -20,7 +20,9 @@ pub mod wire;
 
 pub use cursor::{Cursor, Era, Seq};
 pub use hash::Hash;
-pub use id::{AccountId, EntryId, LinkId, NamespaceId, SessionId, SnapshotId, TokenId, VersionId};
+pub use id::{
+    AccountId, EntryId, JobId, LinkId, NamespaceId, SessionId, SnapshotId, TokenId, VersionId,
+};
 pub use manifest::{Chunk, manifest_hash, total_size};
 pub use name::{Case, Name, NameError};
 pub use path::Path;

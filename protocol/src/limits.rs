@@ -86,3 +86,9 @@ pub const DEVICES: u32 = 10_000;
 
 /// Named in one namespace's long manifests that were sent and not committed: about 150 MB of state.
 pub const STAGED_CHUNKS: u64 = 8 * MANIFEST_CHUNKS as u64;
+/// Of one namespace, counting those who are invited and not its owner.
+pub const MEMBERS: usize = 1000;
+/// Jobs of one account that are under way.
+pub const RUNNING_JOBS: usize = 16;
+/// Jobs of one account that are remembered.
+pub const KEPT_JOBS: usize = 1000;

@@ -5,7 +5,7 @@ use std::fmt;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, NameError, VersionId};
+use crate::{EntryId, Hash, NameError, VersionId};
 
 macro_rules! codes {
     ($($variant:ident = $text:literal, $status:literal, $title:literal;)*) => {
@@ -61,11 +61,15 @@ codes! {
     NotAFolder = "not_a_folder", 409, "A folder was expected";
     NotAFile = "not_a_file", 409, "A file was expected";
     MoveIntoSelf = "move_into_self", 409, "A folder cannot move into its own subtree";
+    InMount = "in_mount", 409, "The path leads into a shared folder";
+    NestedShare = "nested_share", 409, "Shared folders cannot nest";
+    Cancelled = "cancelled", 409, "The job was cancelled";
     ChunksMissing = "chunks_missing", 409, "Some chunks have not been uploaded";
     CursorExpired = "cursor_expired", 410, "The events after the cursor have been trimmed";
     CursorDiverged = "cursor_diverged", 410, "The server's history does not contain the cursor";
     SnapshotExpired = "snapshot_expired", 410, "The snapshot is no longer kept";
     HistoryExpired = "history_expired", 410, "History is not kept that far back";
+    Moved = "moved", 410, "The entry is now in another namespace";
     PreconditionFailed = "precondition_failed", 412, "A precondition does not hold";
     TooLarge = "too_large", 413, "The request is over a limit";
     RangeNotSatisfiable = "range_not_satisfiable", 416, "The range is outside the file";
@@ -79,6 +83,7 @@ codes! {
     StoreUnavailable = "store_unavailable", 503, "The object store failed; nothing was done";
     Unavailable = "unavailable", 503, "The service is unavailable; nothing was done";
     Overloaded = "overloaded", 503, "The service is overloaded; nothing was done";
+    Busy = "busy", 503, "The entry is on its way to another namespace; nothing was done";
     OutcomeUnknown = "outcome_unknown", 503, "The request may or may not take effect";
     QuotaExceeded = "quota_exceeded", 507, "The quota has no room for that";
 }
@@ -118,13 +123,16 @@ pub struct Problem {
     pub missing_chunks: Box<[Hash]>,
     /// With `conflict` and `precondition_failed`: what the file holds now.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub current_version_id: Option<VersionId>,
+    pub current_version_id: Option<Box<VersionId>>,
     /// With `cursor_expired` and `cursor_diverged`: where to start again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot_url: Option<Box<str>>,
     /// With `rate_limited`: the seconds to wait, as in `Retry-After`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<u16>,
+    /// With `moved`: the entry's id now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<Box<EntryId>>,
 }
 
 impl Problem {
@@ -141,6 +149,7 @@ impl Problem {
             current_version_id: None,
             snapshot_url: None,
             retry_after: None,
+            moved_to: None,
         }
     }
 

@@ -18,7 +18,7 @@ use super::extract::{Json, Params, Query, Within};
 use super::openapi::Bytes;
 use super::reply::{self, OCTETS};
 use super::{Refused, Result, Routes};
-use crate::service::{Body, Checksum, Download, Opened, PutFile, Zip};
+use crate::service::{Body, Checksum, Download, Opened, Place, PutFile, Zip};
 
 pub(super) const ZIP: &str = "application/zip";
 
@@ -74,10 +74,14 @@ async fn put_content(
             "a PUT takes the whole file as it is, with no Content-Range or Content-Encoding",
         ));
     }
+    let place = access.follow(path).await?;
+    if place.path.is_empty() {
+        return Err(Refused::new(Code::NotAFile, "that is a shared folder"));
+    }
     let PutOptions { base_version_id, on_conflict, mtime, executable, checksum, device } = options;
     let request = PutFile {
         put: wire::Put {
-            path: Some(path.to_string()),
+            path: Some(place.path.to_string()),
             base_version_id,
             on_conflict,
             mtime,
@@ -95,7 +99,14 @@ async fn put_content(
             .get("idempotency-key")
             .map(|key| key.as_bytes().escape_ascii().to_string()),
     };
-    let outcome = access.put_file(request, body).await?;
+    let mut outcome =
+        place.access.put_file(request, body).await.map_err(|problem| match problem.code {
+            Code::InMount => {
+                Problem::new(Code::Unavailable, "its folder has just been shared; send it again")
+            }
+            _ => problem,
+        })?;
+    place.as_asked(&mut outcome.path);
     // The tag of a conflicted copy is not that of what lies at this path.
     let tag = outcome
         .file_version_id
@@ -146,7 +157,8 @@ async fn get_content(
     method: Method,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let file = access.open(Target::path(params.text(1).parse()?), options.version_id).await?;
+    let Place { access, path, .. } = access.follow(params.text(1).parse()?).await?;
+    let file = access.open(Target::path(path), options.version_id).await?;
     file_reply(file, &method, &headers).await
 }
 
@@ -162,7 +174,7 @@ pub(super) async fn file_reply(
     let precondition = conditions::precondition(headers);
     if precondition.if_match.is_some_and(|tags| !tags.matches(Some(version))) {
         let problem = Problem::new(Code::PreconditionFailed, "If-Match does not name this version");
-        return Err(Problem { current_version_id: Some(version), ..problem }.into());
+        return Err(Problem { current_version_id: Some(version.into()), ..problem }.into());
     }
     if precondition.if_none_match.is_some_and(|tags| tags.matches(Some(version))) {
         return Ok((StatusCode::NOT_MODIFIED, validators.0).into_response());

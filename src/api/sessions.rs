@@ -16,6 +16,7 @@ use super::reply::{self, OCTETS};
 use super::{App, Result, Routes};
 use crate::auth::Verb;
 use crate::service::Body;
+use crate::service::Place;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -39,8 +40,11 @@ impl BaseUrl {
 async fn open_session_by_path(
     Within(access, _): Within,
     base: BaseUrl,
-    Json(request): LargeJson<wire::NewUploadSession>,
+    Json(mut request): LargeJson<wire::NewUploadSession>,
 ) -> Result<Json<wire::UploadSession>> {
+    let Place { access, path, .. } =
+        access.follow(request.path.take().unwrap_or_default().parse()?).await?;
+    request.path = Some(path.to_string());
     Ok(Json(access.open_session(None, request, &base.signed()).await?))
 }
 
@@ -108,11 +112,9 @@ async fn download_manifest(
     base: BaseUrl,
     Query(query): Query<ManifestPage>,
 ) -> Result<Json<wire::DownloadManifest>> {
-    Ok(Json(
-        access
-            .download_manifest(id, query.version_id, query.page.as_deref(), &base.signed())
-            .await?,
-    ))
+    let manifest =
+        access.download_manifest(id, query.version_id, query.page.as_deref(), &base.signed()).await;
+    Ok(Json(access.or_moved(id, manifest).await?))
 }
 
 /// Upload the chunk that a signed URL names

@@ -6,7 +6,7 @@ use utoipa_axum::routes;
 
 use super::extract::{Json, LargeJson, Paged, Params, Query, Within};
 use super::{Result, Routes};
-use crate::service::query;
+use crate::service::{Place, query};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -38,8 +38,8 @@ async fn list_path(
     Query(paged): Query<Paged>,
 ) -> Result<Json<wire::Listing>> {
     let path = params.text(1);
-    let target = Target::path(path.strip_suffix('/').unwrap_or(path).parse()?);
-    Ok(Json(access.ask(query::Listing { target, paging: paged.paging()? }).await?))
+    let path = path.strip_suffix('/').unwrap_or(path).parse()?;
+    Ok(Json(access.listing(path, paged.paging()?).await?))
 }
 
 /// Get the root, with a page of its children
@@ -60,7 +60,9 @@ async fn list_id(
     Within(access, id): Within<EntryId>,
     Query(paged): Query<Paged>,
 ) -> Result<Json<wire::Listing>> {
-    Ok(Json(access.ask(query::Listing { target: Target::Id(id), paging: paged.paging()? }).await?))
+    let listing =
+        access.ask(query::Listing { target: Target::Id(id), paging: paged.paging()? }).await;
+    Ok(Json(access.or_moved(id, listing).await?))
 }
 
 /// List the versions of the file at a path, or of the one deleted there last
@@ -71,7 +73,8 @@ async fn history_by_path(
     params: Params,
     Query(paged): Query<Paged>,
 ) -> Result<Json<wire::History>> {
-    let target = Target::path(params.text(1).parse()?);
+    let Place { access, path, .. } = access.follow(params.text(1).parse()?).await?;
+    let target = Target::path(path);
     Ok(Json(access.ask(query::History { target, paging: paged.paging()? }).await?))
 }
 
@@ -82,5 +85,7 @@ async fn history_by_id(
     Within(access, id): Within<EntryId>,
     Query(paged): Query<Paged>,
 ) -> Result<Json<wire::History>> {
-    Ok(Json(access.ask(query::History { target: Target::Id(id), paging: paged.paging()? }).await?))
+    let history =
+        access.ask(query::History { target: Target::Id(id), paging: paged.paging()? }).await;
+    Ok(Json(access.or_moved(id, history).await?))
 }

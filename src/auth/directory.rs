@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use tidemark_protocol::wire::Role;
 use tidemark_protocol::{Code, Hash, LinkId, NamespaceId, Problem, TokenId};
 use tidemark_storage::content::{Key, Purpose};
-use tidemark_storage::control::{Account, Bounds, Link, Namespace, Quota};
+use tidemark_storage::control::{Account, Bounds, Link, Namespace, Quota, Roster};
 
 use super::Secret;
 use crate::node::groups::Groups;
@@ -57,6 +57,7 @@ pub(crate) struct Space {
     pub(crate) key: Key,
     /// Its owner's.
     pub(crate) quota: Option<Quota>,
+    pub(crate) roster: Roster,
 }
 
 pub(crate) struct Directory {
@@ -124,15 +125,16 @@ impl Directory {
 
     pub(crate) async fn space(&self, id: NamespaceId) -> Result<Arc<Space>, Problem> {
         let load = |_| async move {
-            let record = self.groups.read_control(move |control| control.namespace(id)).await?;
-            let record = record.ok_or_else(|| Space::not_found(id))?;
-            let owner = record.owner;
-            let quota = self.groups.read_control(move |control| control.quota(owner)).await?;
+            let read = self.groups.read_control(move |control| {
+                let Some(record) = control.namespace(id)? else { return Ok(None) };
+                Ok(Some((control.quota(record.owner)?, control.roster(id)?, record)))
+            });
+            let (quota, roster, record) = read.await?.ok_or_else(|| Space::not_found(id))?;
             let key = self.wrapping.unwrap(Purpose::NamespaceKey(id), &record.key);
             let key = key.map_err(|error| {
                 Problem::new(Code::Internal, format!("cannot unwrap the key of {id}: {error}"))
             })?;
-            Ok(Space { record, key, quota })
+            Ok(Space { record, key, quota, roster })
         };
         self.spaces.get(&self.groups, id, |_| self.groups.revision.of_namespaces(), load).await
     }

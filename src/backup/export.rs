@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use serde::Serialize;
 use tempfile::NamedTempFile;
-use tidemark_protocol::wire::{Entry, Version};
+use tidemark_protocol::wire::{Entry, Kind, Version};
 use tidemark_protocol::{Name, NamespaceId};
 use tidemark_raft::Host;
 use tidemark_storage::backup::{Backup, Namespaces, Repository, State};
@@ -139,13 +139,15 @@ impl Export<'_> {
             Files { namespace: id, key, steps: Vec::new(), batch_bytes: 0, draft: None };
         // The walk is depth first, so all that is below a folder follows it.
         let mut unmade: Option<PathBuf> = None;
-        while let Some(Entry { file_id, path, version, .. }) = walk.next(&reader)? {
+        while let Some(Entry { file_id, path, kind, version, .. }) = walk.next(&reader)? {
             let path = root.join(path);
             if unmade.as_ref().is_some_and(|folder| path.starts_with(folder)) {
                 self.check(&path, Err::<(), _>(anyhow!("a folder above it could not be made")));
                 continue;
             }
             match version {
+                // What it shows is written under its owner.
+                None if kind == Kind::Mount => {}
                 None if self.check(&path, fs::create_dir(&path)).is_none() => unmade = Some(path),
                 None => {}
                 Some(Version { symlink_target: Some(target), .. }) => {

@@ -32,11 +32,11 @@ enum Place {
 
 impl<'a> Claims<'a> {
     pub(super) async fn new(remote: &'a Remote, to: &Destination, sources: usize) -> Result<Self> {
-        let available = remote.client.usage(remote.namespace).await?.available;
+        let available = remote.client.usage(remote.route(&to.path).0).await?.available;
         let mut claims =
             Self { remote, places: HashMap::new(), is_listed: sources >= MANY_SOURCES, available };
         if let Some(folder) = to.entry.as_ref().filter(|_| claims.is_listed) {
-            for child in remote.client.children(folder.file_id).await? {
+            for child in remote.client.children(folder.inside()).await? {
                 claims.saw(&to.place(child.name.clone())?, child);
             }
         }
@@ -49,8 +49,8 @@ impl<'a> Claims<'a> {
             return Ok(());
         }
         let Some(entry) = self.remote.find(path).await? else { return Ok(()) };
-        if kind == Kind::Folder && entry.kind == Kind::Folder {
-            for (below, entry) in self.remote.client.descendants(entry.file_id).await? {
+        if kind == Kind::Folder && entry.is_folder() {
+            for (below, entry) in self.remote.client.descendants(entry.inside()).await? {
                 self.saw(&join(path, &below)?, entry);
             }
         }

@@ -1,4 +1,5 @@
-//! `tidemark cp`. A copy names the chunks of its original, so no content moves.
+//! `tidemark cp`. A copy names the chunks of its original, so no content moves. From one namespace to
+//! another it is a job, and the server copies the content.
 
 use std::collections::HashSet;
 use std::process::ExitCode;
@@ -6,8 +7,9 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow, ensure};
 use tidemark_client::Error;
 use tidemark_protocol::Problem;
-use tidemark_protocol::wire::{CopyEntry, Kind, OnConflict, PathFailure};
+use tidemark_protocol::wire::{CopyEntry, JobKind, NewJob, OnConflict, PathFailure};
 
+use super::job;
 use super::output::Output;
 use super::remote::{NamespaceArg, RemotePath};
 use super::report::Report;
@@ -36,24 +38,50 @@ impl Args {
             let folded = remote.case.fold(path.as_str()).into_owned();
             let is_same = folded == remote.case.fold(from.path.as_str());
             ensure!(!is_same, "that would copy {} onto itself; give another name", from.path);
-            if !taken.insert(folded) && source.kind != Kind::Folder {
+            if !taken.insert(folded) && !source.is_folder() {
                 report.fail(anyhow!("another source also goes to {path}; give each its own name"));
                 continue;
             }
+            let (source, (namespace, path)) = (source.inside(), remote.route(&path));
+            if namespace != source.namespace {
+                let (to, on_conflict) = (Some(path.to_string()), Some(OnConflict::Replace));
+                let job = NewJob {
+                    to_namespace_id: Some(namespace),
+                    to,
+                    on_conflict,
+                    ..NewJob::of(JobKind::Copy, source)
+                };
+                let Some(job) = report.check(&from.path, job::run(&remote.client, job).await)
+                else {
+                    continue;
+                };
+                report.files += job.done_files as usize;
+                report.bytes += job.done_bytes;
+                if job.skipped_mounts > 0 {
+                    report.fail(anyhow!(
+                        "shared folders in {} were left out; copy each by itself",
+                        from.path
+                    ));
+                }
+                continue;
+            }
             let copy = CopyEntry {
-                file_id: Some(source.file_id),
+                file_id: Some(source),
                 to: path.to_string(),
                 on_conflict: Some(OnConflict::Replace),
                 ..CopyEntry::default()
             };
-            let copied = remote.client.copy(remote.namespace, &copy).await;
+            let copied = remote.client.copy(namespace, &copy).await;
             let Some(copied) = report.check(&from.path, copied.map_err(Into::into)) else {
                 continue;
             };
             report.files += copied.file_count as usize;
             report.bytes += copied.size;
             for PathFailure { path, code, detail } in copied.result.failures {
-                report.fail(anyhow!(Error::from(Problem::new(code, detail))).context(path));
+                report.fail(
+                    anyhow!(Error::from(Problem::new(code, detail)))
+                        .context(remote.shown(namespace, &path)),
+                );
             }
         }
         let summary = report.summary("Copied");

@@ -13,7 +13,7 @@ use tidemark_protocol::wire::Version;
 use tidemark_protocol::{EntryId, Name, Path, VersionId};
 
 use super::output::{Output, to_stdout};
-use super::remote::{NamespaceArg, Remote, RemotePath};
+use super::remote::{NamespaceArg, Remote, RemotePath, by_namespace};
 use super::report::Report;
 use super::{history, zip};
 
@@ -71,8 +71,13 @@ impl Args {
         }
 
         let Plan { downloads, links, mut report } = plan;
+        let downloads = by_namespace(downloads.into_iter().map(|it| (it.file_id.namespace, it)));
         let download = async |progress: &_| {
-            remote.client.download_all(remote.namespace, &downloads, progress).await
+            let mut results = Vec::new();
+            for (namespace, downloads) in &downloads {
+                results.extend(remote.client.download_all(*namespace, downloads, progress).await?);
+            }
+            anyhow::Ok(results)
         };
         for result in report.watch(Some(wanted.size), download).await? {
             match result {
@@ -92,7 +97,7 @@ impl Args {
         let path = &self.remote.path;
         let Some(version) = self.version else {
             let entry = remote.entry(path).await?;
-            return Ok(Wanted { id: entry.file_id, version: entry.version, size: entry.size });
+            return Ok(Wanted { id: entry.inside(), version: entry.version, size: entry.size });
         };
         let history = history::whole(remote, path).await?;
         let past = history.versions.into_iter().find(|it| it.version.file_version_id == version);
@@ -129,7 +134,7 @@ async fn print(remote: &Remote, wanted: Wanted) -> Result<()> {
         bail!("that is a symlink to {target}; get the file that it points at");
     }
     let chunks = remote.client.manifest(wanted.id, &version).await?;
-    let mut content = remote.client.read(remote.namespace, chunks, &Progress::default());
+    let mut content = remote.client.read(wanted.id.namespace, chunks, &Progress::default());
     while let Some(piece) = content.try_next().await? {
         to_stdout(|stdout| stdout.write_all(&piece))?;
     }

@@ -69,7 +69,7 @@ impl New {
         let entry = remote.entry(&self.remote.path).await?;
         let password = self.password.then(|| Passwords::new()?.ask_new()).transpose()?;
         let new = NewLink { expires_in: self.expires.map(|it| it.as_secs()), password };
-        let link = remote.client.create_link(entry.file_id, &new).await?;
+        let link = remote.client.create_link(entry.inside(), &new).await?;
         out.result(&link, &link.url)
     }
 }

@@ -31,18 +31,18 @@ impl Args {
     pub(super) async fn run(self, out: Output) -> Result<()> {
         let remote = self.namespace.open().await?;
         let top = remote.entry(&self.remote.path).await?;
-        let (names, entries): (Vec<_>, Vec<_>) = if top.kind != Kind::Folder {
+        let (names, entries): (Vec<_>, Vec<_>) = if !top.is_folder() {
             (vec![top.path.clone()], vec![top])
         } else if self.recursive {
-            let mut all = remote.client.descendants(top.file_id).await?;
+            let mut all = remote.client.descendants(top.inside()).await?;
             all.sort_by(|(a, _), (b, _)| a.as_str().split('/').cmp(b.as_str().split('/')));
             all.into_iter().map(|(path, entry)| (path.to_string(), entry)).unzip()
         } else {
-            let children = remote.client.children(top.file_id).await?.into_iter();
+            let children = remote.client.children(top.inside()).await?.into_iter();
             children.filter_map(|entry| Some((entry.name.as_ref()?.to_string(), entry))).unzip()
         };
         let names = names.into_iter().zip(&entries).map(|(name, entry)| match entry.kind {
-            Kind::Folder => name + "/",
+            Kind::Folder | Kind::Mount => name + "/",
             _ => name,
         });
         let lines = if self.long {
@@ -58,6 +58,7 @@ fn row((name, entry): (String, &Entry)) -> [String; 3] {
     let version = entry.version.as_ref();
     let name = match version.and_then(|it| it.symlink_target.as_ref()) {
         Some(target) => format!("{name} -> {target}"),
+        None if entry.kind == Kind::Mount => return ["shared".to_owned(), String::new(), name],
         None => name,
     };
     [size(entry.size), version.map(|it| local_time(it.mtime)).unwrap_or_default(), name]

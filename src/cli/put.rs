@@ -8,13 +8,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use tidemark_client::sync::STATE_FOLDER;
 use tidemark_client::{Source, Upload};
-use tidemark_protocol::wire::Kind;
+use tidemark_protocol::wire::{Kind, Outcome};
 use tidemark_protocol::{Name, Path};
 use walkdir::{DirEntry, WalkDir};
 
 use super::claims::Claims;
 use super::output::Output;
-use super::remote::{Destination, NamespaceArg, RemotePath};
+use super::remote::{Destination, NamespaceArg, RemotePath, by_namespace};
 use super::report::Report;
 
 #[derive(clap::Args)]
@@ -50,12 +50,27 @@ impl Args {
         }
 
         let Plan { uploads, bytes, mut report, .. } = plan;
-        let paths: Vec<_> = uploads.iter().map(|upload| upload.path.clone()).collect();
+        let routed = uploads.into_iter().filter_map(|upload| {
+            let (namespace, path) = remote.route(&upload.path);
+            (!path.is_empty())
+                .then(|| (namespace, (upload.path.clone(), Upload { path, ..upload })))
+        });
         let upload = async |progress: &_| {
-            remote.client.upload_all(remote.namespace, uploads, progress).await
+            let mut results = Vec::new();
+            for (namespace, uploads) in by_namespace(routed) {
+                let (paths, uploads): (Vec<_>, Vec<_>) = uploads.into_iter().unzip();
+                results.extend(
+                    paths
+                        .into_iter()
+                        .zip(remote.client.upload_all(namespace, uploads, progress).await?),
+                );
+            }
+            anyhow::Ok(results)
         };
-        for (path, result) in paths.iter().zip(report.watch(bytes, upload).await?) {
-            report.record(path, result);
+        for (path, result) in report.watch(bytes, upload).await? {
+            let shown =
+                |it: Outcome| Outcome { path: remote.shown(it.file_id.namespace, &it.path), ..it };
+            report.record(&path, result.map(shown));
         }
         let summary = report.summary("Uploaded");
         report.finish(out, summary)

@@ -1,10 +1,11 @@
 //! Places on the server as users type them: a namespace, a path in it, and where a copy lands.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tidemark_client::Client;
-use tidemark_protocol::wire::{Commit, Committed, Entry, Kind, Namespace, Op};
+use tidemark_protocol::wire::{Commit, Committed, Entry, Namespace, Op, Outcome};
 use tidemark_protocol::{Case, Code, Name, NameError, NamespaceId, Path};
 
 use super::connection;
@@ -37,8 +38,11 @@ impl NamespaceArg {
 
     pub(super) async fn open(&self) -> Result<Remote> {
         let client = connection::client()?;
-        let Namespace { namespace_id, case, .. } = self.resolve(&client).await?;
-        Ok(Remote { client, namespace: namespace_id, case })
+        let Namespace { namespace_id, case, may_have_mounts, .. } = self.resolve(&client).await?;
+        let mounts = if may_have_mounts { client.mounts(namespace_id).await? } else { Vec::new() };
+        let mounts =
+            mounts.into_iter().filter_map(|it| Some((it.mounted_namespace_id?, it.path))).collect();
+        Ok(Remote { client, namespace: namespace_id, case, mounts })
     }
 }
 
@@ -75,9 +79,32 @@ pub(super) struct Remote {
     pub(super) client: Client,
     pub(super) namespace: NamespaceId,
     pub(super) case: Case,
+    /// The namespaces that show in it, and where.
+    mounts: Vec<(NamespaceId, String)>,
 }
 
 impl Remote {
+    /// The namespace that a path leads to, and the path in that. A mount leads to the top of its own.
+    pub(super) fn route(&self, path: &Path) -> (NamespaceId, Path) {
+        let through = |(namespace, mount): &(NamespaceId, String)| {
+            let mut names = path.as_str().split('/');
+            let is_next =
+                |name| names.next().is_some_and(|it| self.case.fold(it) == self.case.fold(name));
+            mount.split('/').all(is_next).then_some(())?;
+            Some((*namespace, names.collect::<Vec<_>>().join("/").parse().ok()?))
+        };
+        self.mounts.iter().find_map(through).unwrap_or_else(|| (self.namespace, path.clone()))
+    }
+
+    /// The reverse of [`Self::route`].
+    pub(super) fn shown(&self, namespace: NamespaceId, path: &str) -> String {
+        match self.mounts.iter().find(|(mounted, _)| *mounted == namespace) {
+            Some((_, mount)) if path.is_empty() => mount.clone(),
+            Some((_, mount)) => format!("{mount}/{path}"),
+            None => path.to_owned(),
+        }
+    }
+
     pub(super) async fn find(&self, path: &Path) -> Result<Option<Entry>> {
         match self.client.entry(self.namespace, path).await {
             Err(error) if matches!(error.code(), Some(Code::NotFound | Code::NotAFolder)) => {
@@ -96,13 +123,22 @@ impl Remote {
         })
     }
 
-    pub(super) async fn commit(&self, ops: Vec<Op>) -> Result<Committed> {
-        Ok(self.client.commit(self.namespace, Commit { ops, ..Commit::default() }).await?)
+    /// One commit for each namespace. The results' paths are as the user would type them.
+    pub(super) async fn commit(&self, ops: Vec<(NamespaceId, Op)>) -> Result<Option<Committed>> {
+        let (mut results, mut cursor) = (Vec::new(), None);
+        for (namespace, ops) in by_namespace(ops) {
+            let committed =
+                self.client.commit(namespace, Commit { ops, ..Commit::default() }).await?;
+            let shown = |it: Outcome| Outcome { path: self.shown(namespace, &it.path), ..it };
+            results.extend(committed.results.into_iter().map(shown));
+            cursor = Some(committed.cursor);
+        }
+        Ok(cursor.map(|cursor| Committed { results, cursor }))
     }
 
     pub(super) async fn destination(&self, to: &RemotePath, sources: usize) -> Result<Destination> {
         let entry = self.find(&to.path).await?;
-        let is_folder = entry.as_ref().map_or(to.ends_in_slash, |it| it.kind == Kind::Folder);
+        let is_folder = entry.as_ref().map_or(to.ends_in_slash, Entry::is_folder);
         if !is_folder && (sources > 1 || to.ends_in_slash) {
             match entry {
                 Some(_) => bail!("{} is not a folder; choose another destination", to.path),
@@ -111,6 +147,14 @@ impl Remote {
         }
         Ok(Destination { path: to.path.clone(), entry, is_folder })
     }
+}
+
+pub(super) fn by_namespace<T>(
+    items: impl IntoIterator<Item = (NamespaceId, T)>,
+) -> BTreeMap<NamespaceId, Vec<T>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    items.into_iter().for_each(|(namespace, item)| groups.entry(namespace).or_default().push(item));
+    groups
 }
 
 /// The last argument of `put`, `cp` or `mv`: a folder to go into, or else a new name.

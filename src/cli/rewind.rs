@@ -37,8 +37,9 @@ pub(super) struct Args {
 impl Args {
     pub(super) async fn run(self, out: Output) -> Result<ExitCode> {
         let remote = self.namespace.open().await?;
+        let (namespace, path) = remote.route(&self.remote.unwrap_or_default().path);
         let mut request = Rewind {
-            path: self.remote.map(|typed| typed.path.to_string()),
+            path: Some(path.to_string()),
             time: self.to.map(|when| when.0),
             seq: self.seq.map(Seq),
             preview: self.preview,
@@ -47,14 +48,14 @@ impl Args {
         let is_watched = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         if is_watched && !self.preview && !self.yes {
             let asking = Rewind { preview: true, limit: Some(SHOWN), ..request.clone() };
-            let preview = remote.client.rewind(remote.namespace, &asking).await?;
+            let preview = remote.client.rewind(namespace, &asking).await?;
             if preview.counts.total() > 0 {
                 lines(&preview).iter().for_each(note);
                 ensure!(is_confirmed()?, "nothing was changed");
             }
             request.base_seq = Some(preview.undo_seq);
         }
-        let rewound = remote.client.rewind(remote.namespace, &request).await?;
+        let rewound = remote.client.rewind(namespace, &request).await?;
         out.result(&rewound, lines(&rewound))?;
         if !out.is_json() {
             for failure in &rewound.result.failures {

@@ -1,7 +1,7 @@
 //! `tidemark trash` and `restore`.
 
 use anyhow::{Result, bail, ensure};
-use tidemark_protocol::wire::{self, Kind, Op, Trashed};
+use tidemark_protocol::wire::{self, Op, Trashed};
 use tidemark_protocol::{EntryId, VersionId};
 
 use super::output::{Output, local_time, note, size, table};
@@ -21,15 +21,24 @@ pub(super) struct Trash {
 impl Trash {
     pub(super) async fn run(self, out: Output) -> Result<()> {
         let remote = self.namespace.open().await?;
-        let mut entries = remote.client.trash(remote.namespace, self.id).await?;
-        if let Some(RemotePath { path, .. }) = self.remote.filter(|it| !it.path.is_empty()) {
+        let path = self.remote.unwrap_or_default().path;
+        let mut entries = Vec::new();
+        // What was deleted before its folder was shared is in the drive's trash.
+        let inner = self.id.map_or(remote.route(&path).0, |id| id.namespace);
+        let outer = Some(remote.namespace).filter(|it| *it != inner && self.id.is_none());
+        for namespace in [inner].into_iter().chain(outer) {
+            for mut trashed in remote.client.trash(namespace, self.id).await? {
+                trashed.entry.path = remote.shown(namespace, &trashed.entry.path);
+                entries.push(trashed);
+            }
+        }
+        if !path.is_empty() {
             let folded = |path: &str| format!("{}/", remote.case.fold(path));
             let prefix = folded(path.as_str());
             entries.retain(|trashed| folded(&trashed.entry.path).starts_with(&prefix));
         }
         let row = |Trashed { entry, deleted_at, deleted_by, .. }: &Trashed| {
-            let path =
-                format!("{}{}", entry.path, if entry.kind == Kind::Folder { "/" } else { "" });
+            let path = format!("{}{}", entry.path, if entry.is_folder() { "/" } else { "" });
             let id = entry.file_id.to_string();
             [id, local_time(*deleted_at), deleted_by.clone(), size(entry.size), path]
         };
@@ -69,14 +78,26 @@ impl Restore {
             Some(path) => remote.find(path).await?,
             None => None,
         };
+        let place = path.map(|path| remote.route(&path));
+        let namespace = self
+            .id
+            .map(|id| id.namespace)
+            .or(place.as_ref().map(|it| it.0))
+            .unwrap_or(remote.namespace);
+        let to = self.to.map(|to| remote.route(&to.path));
+        ensure!(
+            to.as_ref().is_none_or(|to| to.0 == namespace),
+            "it cannot come back across the edge of a shared folder; restore it, and then move it"
+        );
         let restore = wire::Restore {
             file_id: self.id,
-            path: path.map(|path| path.to_string()),
+            path: place.map(|(_, path)| path.to_string()),
             version_id: self.version,
-            to: self.to.map(|to| to.path.to_string()),
+            to: to.map(|(_, path)| path.to_string()),
             ..Default::default()
         };
-        let committed = remote.commit(vec![Op::Restore(restore)]).await?;
+        let committed =
+            remote.commit(vec![(namespace, Op::Restore(restore))]).await?.expect("there is an op");
         let restored = &committed.results[0];
         if self.version.is_none() && present.is_some_and(|it| it.file_id == restored.file_id) {
             bail!(

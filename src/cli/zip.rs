@@ -50,7 +50,7 @@ async fn copy(
 ) -> Result<()> {
     const CUT: &str = "the zip was cut short; try again, or get the folder without --zip to see \
         whether a file fails";
-    let mut pieces = remote.client.zip(folder.file_id, progress).await?;
+    let mut pieces = remote.client.zip(folder.inside(), progress).await?;
     while let Some(piece) = pieces.try_next().await.context(CUT)? {
         write(piece)?;
     }

@@ -128,7 +128,7 @@ impl Groups {
     }
 
     /// From this node's copy, which needs no quorum and may be behind.
-    pub(super) async fn peek_control<T: Send + 'static>(
+    pub(crate) async fn peek_control<T: Send + 'static>(
         &self,
         read: impl FnOnce(control::Reader) -> std::result::Result<T, Fault> + Send + 'static,
     ) -> Result<T> {

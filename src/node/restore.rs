@@ -90,6 +90,7 @@ impl Restore<'_> {
         let forget = Action::DropSnapshots { older_than: std::time::Duration::ZERO };
         take_over(&groups, &shards, Some(forget)).await?;
         groups.propose_control(Command::Restored(cluster)).await?;
+        crate::jobs::carry::settle(&groups).await?;
         let admin = settle_accounts(&groups).await?;
         Keyring::create(data, &self.backup.wrapping_key())?;
         // The operator's own token may have been lost along with the old data folder.

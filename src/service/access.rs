@@ -9,11 +9,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tidemark_protocol::{Code, LinkId, NamespaceId, Problem};
+use tidemark_protocol::wire::MemberRole;
+use tidemark_protocol::{Code, EntryId, LinkId, NamespaceId, Problem};
 use tidemark_storage::control::{Account, Link};
 use tidemark_storage::namespace::{Action, Done};
 
-use super::{Result, Scope, Service, now, query};
+use super::{Result, Scope, Service, now, query, unless_absent};
 use crate::auth::{Caller, Space};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,8 +37,14 @@ impl Service {
         caller: Arc<Caller>,
         id: NamespaceId,
     ) -> Result<Access> {
-        let scope = self.scope(id).await?;
-        match right_of_account(&caller.account, &scope).min(right_of_token(&caller, id)) {
+        let mut scope = self.scope(id).await?;
+        if right_of_account(&caller.account, &scope).is_none() {
+            // They may have joined a moment ago, through another node.
+            Box::pin(self.groups.read_control(|_| Ok(()))).await?;
+            scope = self.scope(id).await?;
+        }
+        let of_account = right_of_account(&caller.account, &scope);
+        match of_account.min(right_of_token(&caller, id)) {
             Some(right) => Ok(Access { caller, scope, right }),
             None => Err(Space::not_found(id)),
         }
@@ -45,7 +52,10 @@ impl Service {
 }
 
 fn right_of_account(account: &Account, scope: &Scope) -> Option<Right> {
-    (scope.space.record.owner == account.id).then_some(Right::Write)
+    scope.space.roster.role_of(&scope.space.record, account.id).map(|role| match role {
+        MemberRole::Owner | MemberRole::Editor => Right::Write,
+        MemberRole::Viewer => Right::Read,
+    })
 }
 
 /// A token can only narrow what its account may do.
@@ -85,6 +95,8 @@ impl Access {
 #[derive(Clone)]
 pub(crate) struct Visit {
     pub(super) link: Arc<Link>,
+    /// The link's, under the id that it has now.
+    pub(super) entry: EntryId,
     pub(super) scope: Scope,
     entry_seen: Instant,
 }
@@ -99,15 +111,26 @@ impl Service {
     /// The secret and the password are for the caller to check.
     pub(super) async fn visit(self: &Arc<Self>, id: LinkId) -> Result<Visit> {
         let entry_seen = Instant::now();
-        let (link, scope) = self.standing_link(id).await?;
-        scope.ask(query::PathOf { id: link.entry }).await?;
-        Ok(Visit { link, scope, entry_seen })
+        let first = self.directory.link(id).await?.0.entry;
+        let at = async |entry: EntryId| {
+            let (link, scope) = self.standing_link(id, entry.namespace).await?;
+            scope.ask(query::PathOf { id: entry }).await?;
+            Ok(Visit { link, entry, scope, entry_seen })
+        };
+        match unless_absent(at(first).await)? {
+            Some(visit) => Ok(visit),
+            None => at(Box::pin(self.forwarded(first)).await?.ok_or_else(dead_link)?).await,
+        }
     }
 
     /// A link that works if its entry is there. It costs lookups in memory, as a rule.
-    async fn standing_link(self: &Arc<Self>, id: LinkId) -> Result<(Arc<Link>, Scope)> {
+    async fn standing_link(
+        self: &Arc<Self>,
+        id: LinkId,
+        namespace: NamespaceId,
+    ) -> Result<(Arc<Link>, Scope)> {
         let (link, maker) = &*self.directory.link(id).await?;
-        let scope = self.scope(link.entry.namespace).await?;
+        let scope = self.scope(namespace).await?;
         let may_read = maker.is_active() && right_of_account(maker, &scope).is_some();
         if may_read && !link.has_expired(now()) {
             Ok((link.clone(), scope))
@@ -123,7 +146,7 @@ impl Visit {
         const ENTRY_TRUSTED: Duration = Duration::from_secs(1);
         let (service, id) = (&self.scope.service, self.link.id);
         if self.entry_seen.elapsed() < ENTRY_TRUSTED {
-            service.standing_link(id).await?;
+            service.standing_link(id, self.entry.namespace).await?;
         } else {
             self.entry_seen = service.visit(id).await?.entry_seen;
         }

@@ -128,7 +128,7 @@ impl Service {
     }
 
     /// Creates it in a shard. Until the control state lists it, nobody can reach it.
-    async fn create_namespace(
+    pub(super) async fn create_namespace(
         &self,
         owner: AccountId,
         name: &str,
@@ -142,10 +142,16 @@ impl Service {
     }
 
     /// Proposes the command that lists a namespace just created, and drops it if that surely failed.
-    async fn list_namespace(&self, created: &Namespace, command: Command) -> Result<Done> {
+    pub(super) async fn list_namespace(
+        &self,
+        created: &Namespace,
+        command: Command,
+    ) -> Result<Done> {
         let outcome = self.groups.propose_control(command).await;
         let is_unlisted = match &outcome {
-            Ok(done) => matches!(done, Done::Namespace(earlier) if *earlier != created.id),
+            Ok(Done::Namespace(earlier)) => *earlier != created.id,
+            Ok(Done::Job(earlier)) => earlier.0 != created.id.0,
+            Ok(_) => false,
             Err(problem) => problem.status < 500,
         };
         if is_unlisted {
@@ -166,13 +172,15 @@ impl Service {
             };
             return Ok(wire::Namespaces { namespaces, next_page: None });
         }
-        let owner = caller.account.id;
-        let page =
-            self.groups.read_control(move |control| control.namespaces_of(owner, &paging)).await?;
+        let account = caller.account.id;
+        let page = self
+            .groups
+            .read_control(move |control| control.namespaces_open_to(account, &paging))
+            .await?;
         let next_page = page.token();
-        let described = stream::iter(page.records).map(|record| {
+        let described = stream::iter(page.records).map(|id| {
             let caller = caller.clone();
-            async move { self.access(caller, record.id).await?.describe().await }
+            async move { self.access(caller, id).await?.describe().await }
         });
         Ok(wire::Namespaces {
             namespaces: described.buffered(PARALLEL_SUMMARIES).try_collect().await?,
@@ -190,6 +198,7 @@ impl Access {
             name: name.clone(),
             case: *case,
             root_id: EntryId::root(*id),
+            may_have_mounts: self.scope.space.roster.has_mounts,
             size,
             cursor,
         })

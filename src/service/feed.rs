@@ -38,7 +38,7 @@ impl Access {
             }
             page = access.ask(query::Changes { cursor, limit }).await?;
         }
-        Ok(page)
+        Ok(wire::Changes { read_only: access.writing().is_err(), ..page })
     }
 
     async fn wait_past(&self, cursor: Cursor) -> Result<()> {

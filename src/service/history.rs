@@ -131,7 +131,11 @@ impl Access {
         self.send(Plan { target, device: request.device, work: Work::Copy(work) }).await
     }
 
-    fn target_or_root(&self, id: Option<EntryId>, path: Option<String>) -> Result<Target> {
+    pub(super) fn target_or_root(
+        &self,
+        id: Option<EntryId>,
+        path: Option<String>,
+    ) -> Result<Target> {
         match (id, path.filter(|path| !path.is_empty())) {
             (None, None) => Ok(Target::Id(EntryId::root(self.scope.id()))),
             (id, path) => Ok(request::target(id, None, path)?),

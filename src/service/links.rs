@@ -112,7 +112,9 @@ impl Service {
         base: &str,
     ) -> Result<wire::Link> {
         let Link { id, maker, entry, created_at, expires_at, .. } = link;
-        let state = match unless_absent(self.visit(id).await)? {
+        let visit = unless_absent(self.visit(id).await)?;
+        let entry = visit.as_ref().map_or(entry, |visit| visit.entry);
+        let state = match visit {
             Some(_) => LinkState::Active,
             None if link.has_expired(now()) => LinkState::Expired,
             None => LinkState::Dormant,

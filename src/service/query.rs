@@ -7,14 +7,14 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::{
-    AccountId, Chunk, Cursor, EntryId, Hash, NamespaceId, Path, SessionId, Time, VersionId, limits,
-    wire,
+    AccountId, Chunk, Cursor, EntryId, Hash, JobId, NamespaceId, Path, SessionId, Time, VersionId,
+    limits, wire,
 };
 use tidemark_raft::{Fault, View, kv};
 use tidemark_storage::control::QuotaRound;
 use tidemark_storage::namespace::{
-    Checked, Committed, Descent, Leaf, Ledger, Met, Placement, Reached, Reader, Room, Round, Scrub,
-    Segment, Share, Snapshot, Target,
+    Arrival, Bookmark, Checked, Committed, Crossing, Descent, Destination, Leaf, Ledger, Load, Met,
+    Placement, Reached, Reader, Room, Round, Scrub, Segment, Share, Snapshot, Tally, Target,
 };
 use tidemark_storage::{Claim, Error, Paging};
 
@@ -139,6 +139,17 @@ queries! {
 
     Damage { paging: Paging } -> wire::Damage = |reader| reader.damage(&paging);
 
+    Mounts {} -> Vec<wire::Entry> = |reader| reader.mounts();
+    MountPath { namespace: NamespaceId } -> Option<String> = |reader| reader.mount_path(namespace);
+    Cross { path: Path } -> Option<Crossing> = |reader| reader.crossing(path);
+    Forwarded { ids: Vec<EntryId> } -> Vec<Option<EntryId>> =
+        |reader| ids.into_iter().map(|id| reader.forwarded(id)).collect();
+    Source { target: Target, whole: bool } -> wire::Entry = |reader| reader.source(&target, whole);
+    Vacant { to: Destination } -> () = |reader| reader.check_destination(&to);
+    Export { top: EntryId, whole: bool, from: Bookmark, done: Tally } -> Load =
+        |reader| reader.export(top, whole, &from, done);
+    Arrived { job: JobId } -> Arrival = |reader| reader.arrival(job);
+    Departures {} -> Vec<(JobId, Option<NamespaceId>)> = |reader| reader.departures();
     Check {} -> Checked = |reader| reader.check();
 
     /// The shard's time, and how far the scrub is.

@@ -34,7 +34,7 @@ impl Service {
         Ok(self.groups.read_control(move |it| it.namespaces_of(owner, &all)).await?.records)
     }
 
-    async fn quota_of(&self, owner: AccountId) -> Result<wire::Quota> {
+    pub(super) async fn quota_of(&self, owner: AccountId) -> Result<wire::Quota> {
         let quota = self.groups.read_control(move |control| control.quota(owner)).await?;
         let sizes = stream::iter(self.owned_by(owner).await?)
             .map(|namespace| self.groups.ask(namespace.shard, namespace.id, query::Summary {}))

@@ -67,8 +67,7 @@ impl Visit {
 
     /// `path` starts at the link's entry, here and below.
     pub(crate) async fn list(&self, path: Path, paging: Paging) -> Result<wire::PublicListing> {
-        let mut listing =
-            self.scope.ask(query::Show { top: self.link.entry, path, paging }).await?;
+        let mut listing = self.scope.ask(query::Show { top: self.entry, path, paging }).await?;
         if listing.entry.name.is_empty() {
             listing.entry.name = self.scope.root_name();
         }
@@ -77,7 +76,7 @@ impl Visit {
 
     pub(crate) async fn open(&self, path: Path) -> Result<Offer> {
         let Reached { name, holding } =
-            self.scope.ask(query::Reach { top: self.link.entry, path }).await?;
+            self.scope.ask(query::Reach { top: self.entry, path }).await?;
         let name = name.map_or_else(|| self.scope.root_name(), |name| name.to_string());
         let to = Recipient::Visitor(self.clone());
         Ok(match holding {

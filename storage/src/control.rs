@@ -3,11 +3,13 @@
 
 mod accounts;
 mod audit;
+mod jobs;
 mod links;
 mod passes;
 mod quota;
 mod records;
 mod revision;
+mod roster;
 #[cfg(test)]
 mod tests;
 mod topology;
@@ -17,16 +19,18 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::AuditEvent;
-use tidemark_protocol::{AccountId, Code, NamespaceId, limits};
+use tidemark_protocol::{AccountId, Code, JobId, NamespaceId, limits};
 use tidemark_raft::{Fault, Machine, Stamp, kv};
 
 pub use self::accounts::{Change, Warrant};
+pub use self::jobs::{Ending, Job, JobChange};
 pub use self::links::Link;
 pub use self::quota::{Quota, QuotaRound};
 use self::records::keys;
 pub use self::records::{Account, Bounds, Cluster, Namespace, Password, Reader, Remains, Token};
 use self::revision::Reach;
 pub use self::revision::Revision;
+pub use self::roster::{Member, Roster, RosterChange};
 pub use self::topology::{Edit, Node, Topology, Voters};
 use crate::content::ClusterId;
 use crate::error::{Result, refuse, reply};
@@ -68,6 +72,15 @@ pub enum Command {
     RecordPass(String),
     /// The state has come from a backup, and is now that of another cluster.
     Restored(ClusterId),
+    /// On the word of this account.
+    ChangeRoster(NamespaceId, AccountId, RosterChange),
+    StartJob {
+        job: Box<Job>,
+        /// For a share, the namespace that it fills.
+        forming: Option<Namespace>,
+        claim: Option<Claim>,
+    },
+    ChangeJob(JobId, JobChange),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +88,7 @@ pub enum Done {
     Nothing,
     Namespace(NamespaceId),
     Quota(Option<Quota>),
+    Job(JobId),
 }
 
 pub type Reply = Result<Done, Refusal>;
@@ -97,7 +111,10 @@ impl Command {
             | Self::Audit(_)
             | Self::RecordPass(_)
             | Self::Edit(_) => Reach::Nobody,
-            Self::SetQuota(..) | Self::RenewQuota(_) => Reach::Namespaces,
+            Self::SetQuota(..)
+            | Self::RenewQuota(_)
+            | Self::StartJob { .. }
+            | Self::ChangeJob(..) => Reach::Namespaces,
             Self::ChangeAccount(id, ..) => Reach::Account(*id),
             _ => Reach::Everybody,
         }
@@ -162,6 +179,11 @@ fn run(state: &mut dyn kv::Write, clock: &Clock, command: Command) -> Result<Don
         Command::Edit(edit) => topology::edit(state, clock.now, edit)?,
         Command::SetQuota(account, bytes) => _ = quota::set(state, account, bytes)?,
         Command::RenewQuota(account) => return Ok(Done::Quota(quota::renew(state, account)?)),
+        Command::ChangeRoster(id, by, change) => roster::change(state, id, by, change)?,
+        Command::StartJob { job, forming, claim } => {
+            return receipt::once(state, clock, claim, |state| jobs::start(state, &job, forming));
+        }
+        Command::ChangeJob(id, change) => jobs::change(state, clock, id, change)?,
         Command::RecordPass(report) => passes::record(state, &report)?,
         Command::Restored(id) => {
             let cluster = Cluster { id, ..keys::cluster().require(state)? };
@@ -183,6 +205,7 @@ fn add_namespace(state: &mut dyn kv::Write, namespace: &Namespace) -> Result<Don
 fn remove_namespace(state: &mut dyn kv::Write, clock: &Clock, namespace: &Namespace) -> Result<()> {
     let &Namespace { id, shard, .. } = namespace;
     disown(state, namespace)?;
+    roster::dissolve(state, namespace)?;
     keys::namespace(id).delete(state);
     let load = keys::load(shard).require(state)?;
     keys::load(shard).put(state, &(load - 1))?;

@@ -74,7 +74,7 @@ impl From<Refusal> for Problem {
         Self {
             failures: refusal.failures.into(),
             missing_chunks: refusal.missing_chunks.into(),
-            current_version_id: refusal.current_version,
+            current_version_id: refusal.current_version.map(Box::new),
             ..Self::new(refusal.code, refusal.detail)
         }
     }

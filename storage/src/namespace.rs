@@ -6,8 +6,12 @@
 //!
 //! Apply cannot scan, so work on many records is planned from a view and then proposed in small
 //! commands: `rewind` and `copy` plan ops, while `expiry` and `census` plan [`Chore`]s.
+//!
+//! A job carries entries from one namespace to another: `export` reads them, `arrival` takes them
+//! in, and `departure` holds the source still and then retires it.
 
 mod action;
+mod arrival;
 mod census;
 mod check;
 mod chore;
@@ -16,13 +20,16 @@ mod copy;
 mod cycle;
 mod damage;
 mod decide;
+mod departure;
 mod device;
 mod entry;
 mod evolve;
 mod expiry;
+mod export;
 mod keys;
 mod log;
 mod manifest;
+mod mount;
 mod past;
 mod plan;
 mod put;
@@ -42,14 +49,18 @@ mod tree;
 mod tests;
 
 pub use action::{Action, Author, Committed, Done, Outcome, Precondition, Tags, Target};
+pub use arrival::{Arrival, Arrive, Destination, Stage};
 pub use census::PackState;
 pub use check::Checked;
 pub use chore::{Chore, Chores, Terms};
 pub use chunks::{Ledger, Location, Placement};
 pub use cycle::{HOLD_RENEWAL, HoldId, Round, Scrub};
+pub use departure::Depart;
 pub use entry::{Content, Version};
 pub use expiry::{Outlived, Retention, Trimming};
+pub use export::{Bookmark, Load, Tally};
 pub use manifest::{Manifest, Segment};
+pub use mount::Crossing;
 pub use plan::Planned;
 pub use quota::{Room, Share};
 pub use reader::Reader;
@@ -135,6 +146,8 @@ pub(crate) fn apply(
         Action::Allow(share) => return quota::allow(state, head, share).map(Done::Size),
         Action::Report(report) => device::report(state, head, now, report)?,
         Action::ForgetDevice { account, id } => device::forget(state, head, account, &id)?,
+        Action::Arrive(job, step) => return arrival::run(state, moment, head, job, step),
+        Action::Depart(job, step) => return departure::run(state, moment, head, job, step),
         Action::Release(hold) => cycle::release(state, keys, hold)?,
         Action::BeginCycle { grace } => cycle::begin(state, head, now, grace)?,
         Action::Tidy(terms, chores) => {

@@ -49,7 +49,7 @@ impl Claim {
     }
 
     /// The answer that this request already had, if any.
-    fn replay<T>(&self, state: &dyn kv::Read, clock: &Clock) -> Result<Option<T>>
+    pub(crate) fn replay<T>(&self, state: &dyn kv::Read, clock: &Clock) -> Result<Option<T>>
     where
         T: Serialize + DeserializeOwned,
     {

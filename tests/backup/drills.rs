@@ -168,3 +168,15 @@ async fn a_cluster_is_backed_up_through_any_node_and_comes_back_as_a_cluster() {
         assert_eq!(cluster[2].device().ok(&["get", "file", "-", "--namespace", name]).await, name);
     }
 }
+
+#[tokio::test]
+async fn a_shared_folder_comes_back_once_and_mounted() {
+    let server = Server::start().await;
+    let operator = Operator::of(&server);
+    put(&server, "team/file", "content").await;
+    server.device().ok(&["share", "add", "team"]).await;
+    operator.json("backup", &[]).await;
+    let restored = operator.restore(&[]).await;
+    assert_eq!(restored.device().ok(&["ls", "-r"]).await, "team/\nteam/file\n");
+    assert_eq!(restored.device().json(&["ls"]).await["entries"][0]["kind"], "mount");
+}

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::{self, Commit, Committed, OnConflict, Op, Outcome};
-use tidemark_protocol::{Code, Cursor, EntryId, Problem, limits};
+use tidemark_protocol::{Code, Cursor, EntryId, NamespaceId, Problem, limits};
 
 use super::content::Content;
 use super::plan::{Change, Place};
@@ -29,6 +29,10 @@ struct Intent {
     node: NodeId,
     /// What the two sides agree on if the op succeeds. `None` for a delete.
     synced: Option<Synced>,
+}
+
+pub(super) fn namespace_of(commit: &Commit) -> NamespaceId {
+    commit.after_cursor.expect("a journal's commit follows a cursor").namespace
 }
 
 impl Journal {
@@ -110,8 +114,7 @@ impl Journal {
 }
 
 fn agree(trees: &mut Trees, id: NodeId, synced: Synced, outcome: &Outcome) {
-    let entry = outcome.file_id.into();
-    match trees.by_entry(entry) {
+    match trees.by_entry(outcome.file_id) {
         // The name turned out to be another node's. The planner sorts that out after the feed, and
         // must not try the same revival again.
         Some(other) if other != id => {
@@ -121,8 +124,8 @@ fn agree(trees: &mut Trees, id: NodeId, synced: Synced, outcome: &Outcome) {
         _ => {}
     }
     trees.edit(id, |node| {
-        let version = outcome.file_version_id.map(Into::into).unwrap_or_default();
-        node.link = Some(Link { entry, version, ..node.link.unwrap_or_default() });
+        let mtime = node.link.unwrap_or_default().mtime;
+        node.link = Some(Link::to(outcome.file_id, outcome.file_version_id, mtime));
         if node.synced.as_ref().is_some_and(|old| old.item.content != synced.item.content) {
             node.update(Side::Remote, |item| item.content = synced.item.content.clone());
         }
@@ -132,13 +135,13 @@ fn agree(trees: &mut Trees, id: NodeId, synced: Synced, outcome: &Outcome) {
 
 fn op_for(trees: &Trees, cursor: Cursor, id: NodeId, change: &Change) -> Op {
     let node = &trees[id];
-    let entry_of = |id: NodeId| trees[id].link.map(|link| link.entry_id(cursor.namespace));
+    let entry_of = |id: NodeId| trees[id].link.map(|link| link.entry_id());
     let spot = |place: &Place| -> (Option<EntryId>, String) {
-        (entry_of(place.parent), place.name.to_string())
+        (trees.inside(place.parent), place.name.to_string())
     };
     let by_id = || wire::Put {
         file_id: entry_of(id),
-        base_version_id: node.link.map(|link| link.version_id(cursor.namespace)),
+        base_version_id: node.link.map(|link| link.version_id()),
         ..put(trees, id)
     };
     match change {
@@ -147,7 +150,10 @@ fn op_for(trees: &Trees, cursor: Cursor, id: NodeId, change: &Change) -> Op {
             Op::Mkdir(wire::Mkdir { parent_id, path })
         }
         // An edit of a deleted file brings it back with its history.
-        Change::Create(_) if node.link.is_some() && !node.has(Side::Remote) => {
+        Change::Create(_)
+            if node.link.is_some_and(|link| link.namespace == cursor.namespace)
+                && !node.has(Side::Remote) =>
+        {
             Op::Put(wire::Put { on_conflict: Some(OnConflict::Copy), ..by_id() })
         }
         Change::Create(place) => {

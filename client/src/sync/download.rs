@@ -13,7 +13,7 @@ use super::content::Content;
 use super::disk::{Disk, Stamp, create_folders};
 use super::job::{Done, Fault, Ticket};
 use super::names::split;
-use super::server::Server;
+use super::server::Endpoint;
 use super::trash::staging_path;
 use super::trees::{NodeId, Side, Staged, Trees};
 use crate::verified_prefix;
@@ -61,7 +61,7 @@ enum Source<'a> {
 
 struct Downloader<'a> {
     disk: &'a dyn Disk,
-    server: &'a dyn Server,
+    server: Endpoint<'a>,
     ticket: &'a Ticket,
     incoming: Box<dyn Iterator<Item = crate::Result<Bytes>> + 'a>,
 }
@@ -69,12 +69,13 @@ struct Downloader<'a> {
 /// Stops at the first file that fails.
 pub(super) fn run(
     disk: &dyn Disk,
-    server: &dyn Server,
+    server: Endpoint,
     ticket: &Ticket,
     files: &[Wanted],
 ) -> Vec<(NodeId, Result<Done, Fault>)> {
     let (sources, needed) = locate(disk, files);
-    let mut downloader = Downloader { disk, server, ticket, incoming: server.download(needed) };
+    let mut downloader =
+        Downloader { disk, server, ticket, incoming: server.0.download(server.1, needed) };
     let (mut staged, mut failure) = (Vec::new(), None);
     for (file, sources) in files.iter().zip(&sources) {
         match downloader.stage(file, sources) {
@@ -198,7 +199,7 @@ impl Downloader<'_> {
             Source::Server => self.incoming.next(),
             Source::File(path, offset) => match self.copy(chunk, path, offset) {
                 Ok(content) if Chunk::of(&content) == chunk => return Ok(Some(content.into())),
-                _ => self.server.download(vec![chunk]).next(),
+                _ => self.server.0.download(self.server.1, vec![chunk]).next(),
             },
         };
         Ok(Some(next.expect("a download gives each chunk or an error")?))

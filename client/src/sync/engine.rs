@@ -13,11 +13,12 @@ mod removals;
 mod report;
 mod upkeep;
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidemark_protocol::Seq;
+use tidemark_protocol::NamespaceId;
 
 use self::look::{DEBOUNCE, Looks};
 use self::removals::Removals;
@@ -26,7 +27,7 @@ use super::agenda::Agenda;
 use super::apply::{Applier, Debts, Tokens};
 use super::commit::Journal;
 use super::error::{Doing, Error, Result};
-use super::feed::Feed;
+use super::feeds::Feeds;
 use super::job::{Env, Job};
 use super::plan::Planner;
 use super::root::Answer;
@@ -62,7 +63,7 @@ pub(super) struct Engine {
     store: Store,
     trees: Trees,
     rules: Rules,
-    feed: Feed,
+    feeds: Feeds,
     agenda: Agenda,
     journal: Option<Journal>,
     debts: Debts,
@@ -70,7 +71,7 @@ pub(super) struct Engine {
     looks: Looks,
     contact: Contact,
     removals: Removals,
-    upkeep: Upkeep,
+    upkeep: BTreeMap<NamespaceId, Upkeep>,
     stepped_at: Duration,
     /// The count of edits when the nodes that wait were last planned.
     waited_at: u64,
@@ -82,10 +83,7 @@ pub(super) struct Engine {
 #[derive(Default)]
 struct Contact {
     in_turn: bool,
-    listening: bool,
     listen_at: Duration,
-    /// A change that the listener has heard of.
-    heard: Option<Seq>,
     outage: Option<Outage>,
 }
 
@@ -97,12 +95,12 @@ struct Outage {
 
 impl Engine {
     pub(super) fn open(env: Env, mut store: Store, config: Config) -> Result<Self> {
-        let (trees, position, journal) = store.load(config.binding, env.disk.naming())?;
+        let (trees, positions, journal) = store.load(config.binding, env.disk.naming())?;
         let is_real = config.purpose != Purpose::DryRun;
 
         Ok(Self {
             rules: Rules::new(&config.settings, config.binding.case),
-            feed: Feed::new(position),
+            feeds: Feeds::new(config.binding.namespace, positions),
             agenda: Agenda::default(),
             journal: journal.filter(|_| is_real),
             debts: Debts { unswept: is_real, ..Debts::default() },
@@ -110,7 +108,7 @@ impl Engine {
             looks: Looks::default(),
             contact: Contact::default(),
             removals: Removals::default(),
-            upkeep: Upkeep::default(),
+            upkeep: BTreeMap::new(),
             stepped_at: Duration::ZERO,
             waited_at: 0,
             activities: Vec::new(),
@@ -191,7 +189,7 @@ impl Engine {
 
     /// Whether the trees can be acted on: no commit is in doubt, and the feed has caught up.
     fn is_steady(&self) -> bool {
-        self.journal.is_none() && self.feed.is_current()
+        self.journal.is_none() && self.feeds.are_current(&self.trees)
     }
 
     fn planner(&self) -> Planner<'_> {
@@ -233,8 +231,8 @@ impl Engine {
             return Ok(());
         }
         self.flush()?;
-        let (binding, position) = (self.config.binding, self.feed.position);
-        self.store.save(&mut self.trees, binding, position, self.journal.as_ref())
+        let (binding, positions) = (self.config.binding, self.feeds.positions());
+        self.store.save(&mut self.trees, binding, positions, self.journal.as_ref())
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -6,7 +6,7 @@
 use std::io::{self, SeekFrom};
 
 use tidemark_protocol::wire::DamagedVersion;
-use tidemark_protocol::{Chunk, limits};
+use tidemark_protocol::{Chunk, NamespaceId, limits};
 
 use super::disk::{Disk, File};
 use super::job::Fault;
@@ -20,8 +20,13 @@ pub(super) struct Patient {
     pub version: DamagedVersion,
 }
 
-pub(super) fn run(disk: &dyn Disk, server: &dyn Server, patients: &[Patient]) -> Result<(), Fault> {
-    let mut outbox = Outbox::new(Some(server));
+pub(super) fn run(
+    disk: &dyn Disk,
+    server: &dyn Server,
+    namespace: NamespaceId,
+    patients: &[Patient],
+) -> Result<(), Fault> {
+    let mut outbox = Outbox::new(Some((server, namespace)));
     for Patient { path, version } in patients {
         let Ok(mut file) = disk.open(path) else { continue };
         let manifest = match server.manifest(version.file_id, version.file_version_id) {

@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tidemark_protocol::wire::{Commit, Committed, Damage, DeviceReport};
-use tidemark_protocol::{Cursor, EntryId, Seq, Time, VersionId};
+use tidemark_protocol::{Cursor, EntryId, NamespaceId, Seq, Time, VersionId};
 
+use super::commit::namespace_of;
 use super::content::Manifest;
 use super::disk::Disk;
 use super::download::{self, Wanted};
@@ -39,20 +40,25 @@ pub(super) struct Env {
 pub(super) enum Job {
     /// Waits for a change, and gives its seq; or for damage that is newer than this.
     Listen(Cursor, Option<Time>),
-    Follow(Query),
+    ListenToMounts(Vec<Cursor>),
+    Follow(NamespaceId, Query),
     Commit(Commit),
     Transfer(Ticket, Batch),
     Report(DeviceReport),
     /// From this page on.
-    ListDamage(Option<String>),
-    Heal(Vec<Patient>),
+    ListDamage(NamespaceId, Option<String>),
+    Heal(NamespaceId, Vec<Patient>),
 }
 
 #[derive(Debug)]
 pub(super) enum Batch {
-    Read { files: Vec<Unread>, send: bool },
+    /// `send` is where the chunks go, if anywhere.
+    Read {
+        files: Vec<Unread>,
+        send: Option<NamespaceId>,
+    },
     List(Vec<(NodeId, EntryId, VersionId)>),
-    Download(Vec<Wanted>),
+    Download(NamespaceId, Vec<Wanted>),
 }
 
 /// Names a transfer, and counts its bytes as they are done.
@@ -70,14 +76,16 @@ impl Ticket {
 
 pub(super) enum Report {
     Heard(crate::Result<Option<Seq>>),
-    Followed(crate::Result<Answer>),
+    /// The cursors that were waited on, and the namespaces that have news.
+    HeardOfMounts(Vec<Cursor>, crate::Result<Vec<NamespaceId>>),
+    Followed(NamespaceId, crate::Result<Answer>),
     Committed(crate::Result<Committed>),
     /// A node of the batch that has no result was not reached.
     Transferred(Ticket, Vec<(NodeId, Result<Done, Fault>)>),
     /// This and `Healed` say whether it worked.
-    Reported(bool),
-    Damage(Option<Damage>),
-    Healed(bool),
+    Reported(NamespaceId, bool),
+    Damage(NamespaceId, Option<Damage>),
+    Healed(NamespaceId, bool),
 }
 
 pub(super) enum Done {
@@ -113,18 +121,32 @@ impl Job {
                     news.or(page.changes.first().map(|change| change.seq))
                 }))
             }
-            Self::Report(report) => Report::Reported(server.report(&report).is_ok()),
-            Self::ListDamage(page) => Report::Damage(server.damage(page.as_deref()).ok()),
-            Self::Heal(patients) => Report::Healed(heal::run(disk, server, &patients).is_ok()),
-            Self::Follow(query) => Report::Followed(query.run(server)),
-            Self::Commit(commit) => Report::Committed(server.commit(commit)),
+            Self::ListenToMounts(cursors) => {
+                let ready = server.wait_for_any(cursors.clone(), LISTEN);
+                Report::HeardOfMounts(cursors, ready)
+            }
+            Self::Report(report) => {
+                Report::Reported(report.cursor.namespace, server.report(&report).is_ok())
+            }
+            Self::ListDamage(namespace, page) => {
+                Report::Damage(namespace, server.damage(namespace, page.as_deref()).ok())
+            }
+            Self::Heal(namespace, patients) => {
+                Report::Healed(namespace, heal::run(disk, server, namespace, &patients).is_ok())
+            }
+            Self::Follow(namespace, query) => {
+                Report::Followed(namespace, query.run(server, namespace))
+            }
+            Self::Commit(commit) => Report::Committed(server.commit(namespace_of(&commit), commit)),
             Self::Transfer(ticket, batch) => {
                 let results = match batch {
                     Batch::Read { files, send } => {
-                        upload::run(disk, send.then_some(server), &ticket, files)
+                        upload::run(disk, send.map(|namespace| (server, namespace)), &ticket, files)
                     }
                     Batch::List(files) => list(server, files),
-                    Batch::Download(files) => download::run(disk, server, &ticket, &files),
+                    Batch::Download(namespace, files) => {
+                        download::run(disk, (server, namespace), &ticket, &files)
+                    }
                 };
                 Report::Transferred(ticket, results)
             }

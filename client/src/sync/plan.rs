@@ -8,6 +8,8 @@
 //! - of two moves, or of moves that would form a cycle, the server's stands;
 //! - two new entries of one name and kind are one entry.
 //!
+//! A move between namespaces is an upload and then a delete. What the server would refuse is held.
+//!
 //! Steps are small, and each leaves the trees whole, so any prefix of a plan is safe to stop at.
 
 mod effect;
@@ -22,7 +24,7 @@ use super::content::Content;
 use super::rules::Rules;
 use super::settings::Mode;
 use super::status::Reason;
-use super::trees::{Item, NodeId, Side, Skip, Synced, Trees};
+use super::trees::{Bar, Item, NodeId, Side, Skip, Synced, Trees};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
@@ -55,6 +57,8 @@ pub(super) enum Note {
     Merge(NodeId),
     /// The server's side becomes a node of its own.
     Split,
+    /// It has moved here into another namespace, with all that is below it.
+    Cross,
     Release,
 }
 
@@ -126,7 +130,15 @@ fn change(id: NodeId, side: Side, change: Change) -> Step {
 
 impl Planner<'_> {
     pub(super) fn plan(&self, id: NodeId) -> Step {
-        self.decide(id).unwrap_or_else(|taken| self.make_way(taken))
+        match self.decide(id).unwrap_or_else(|taken| self.make_way(taken)) {
+            // A delete is called off later, since it may turn out to be that of the whole mount.
+            Step::Do(target, Op::Change(Side::Remote, change))
+                if change != Change::Remove && self.trees.bar_at(target).is_some() =>
+            {
+                Step::Hold(Reason::ReadOnly)
+            }
+            step => step,
+        }
     }
 
     fn decide(&self, id: NodeId) -> Decision {
@@ -136,6 +148,10 @@ impl Planner<'_> {
         }
         let Some(item) = node.item() else { return Ok(note(id, Note::Release)) };
         if id != NodeId::ROOT && self.skipped_at(item.parent).is_some() {
+            return Ok(Step::Rest);
+        }
+        let is_dragged = || self.trees.namespace_below(item.parent) != self.trees.namespace_of(id);
+        if self.trees.bar_at(id) == Some(Bar::Everything) && !is_dragged() {
             return Ok(Step::Rest);
         }
         if let Some(skip) = &node.skip {

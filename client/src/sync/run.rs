@@ -136,7 +136,6 @@ impl Session {
         let (sender, events) = mpsc::channel();
         let server = Connection {
             client: self.client.clone(),
-            namespace: self.namespace.namespace_id,
             runtime: runtime.clone(),
             stop: self.stop.child_token(),
             unlimited_at: Default::default(),

@@ -76,6 +76,14 @@ pub(super) enum Reason {
         "{0} files in it are gone; `tidemark sync --confirm` deletes them on the server, and `tidemark sync --restore` downloads them again"
     )]
     MassDelete(usize),
+    #[error(
+        "it was changed here, but the server lets you read and not change it; move it elsewhere, or ask to be an editor"
+    )]
+    ReadOnly,
+    #[error("this sync has no access to that shared folder, so what is here is left as it is")]
+    NoAccess,
+    #[error("a shared folder cannot be inside another; move it back")]
+    NestedShare,
     #[error("it keeps changing")]
     Changing,
     #[error("the server lacks its chunks, though they were sent")]

@@ -13,9 +13,9 @@ use tidemark_protocol::{Case, Name, NamespaceId};
 use super::commit::Journal;
 use super::disk::Stamp;
 use super::error::{Error, Result};
-use super::feed::Position;
+use super::feeds::Positions;
 use super::names::Naming;
-use super::trees::{Item, Link, Node, NodeId, Skip, Staged, Synced, Trees};
+use super::trees::{Item, Link, Node, NodeId, Realm, Skip, Staged, Synced, Trees};
 
 /// The first byte of every record.
 const FORMAT: u8 = 1;
@@ -34,10 +34,12 @@ pub(super) struct Binding {
     pub case: Case,
 }
 
+type Standing = (Binding, Realm, Positions);
+
 pub(super) struct Store {
     connection: Connection,
     /// What was last saved, so that a round that changed nothing writes nothing.
-    saved: Option<(Binding, Position, Option<String>)>,
+    saved: Option<(Standing, Option<String>)>,
 }
 
 /// A node, with each distinct item once.
@@ -75,7 +77,7 @@ impl Store {
     }
 
     pub(super) fn binding(&self) -> Result<Option<Binding>> {
-        Ok(self.meta("position")?.map(|(binding, _): (Binding, Position)| binding))
+        Ok(self.meta("position")?.map(|(binding, ..): Standing| binding))
     }
 
     /// Under a new binding only the local tree is kept, which spares hashing it again.
@@ -83,7 +85,7 @@ impl Store {
         &mut self,
         binding: Binding,
         naming: Naming,
-    ) -> Result<(Trees, Position, Option<Journal>)> {
+    ) -> Result<(Trees, Positions, Option<Journal>)> {
         let (mut nodes, mut released) = (vec![Node::default()], BTreeSet::new());
         let mut statement = self.connection.prepare("SELECT id, record FROM nodes ORDER BY id")?;
         let mut rows = statement.query([])?;
@@ -94,17 +96,19 @@ impl Store {
             nodes.push(decode(row.get_ref(1)?.as_blob().map_err(damaged)?)?);
         }
         let mut trees = Trees::new(nodes, released, naming, binding.case);
-        let saved: Option<(Binding, Position)> = self.meta("position")?;
-        let Some((_, position)) = saved.filter(|(bound, _)| *bound == binding) else {
+        trees.realm = Realm::of(binding.namespace);
+        let saved: Option<Standing> = self.meta("position")?;
+        let Some(standing) = saved.filter(|(bound, ..)| *bound == binding) else {
             for id in trees.ids() {
                 trees.edit(id, |node| (node.remote, node.synced, node.link) = (None, None, None));
             }
             self.saved = None;
-            return Ok((trees, Position::default(), None));
+            return Ok((trees, Positions::new(), None));
         };
         let journal: Option<Journal> = self.meta("journal")?.flatten();
-        self.saved = Some((binding, position, journal.as_ref().and_then(key)));
-        Ok((trees, position, journal))
+        self.saved = Some((standing.clone(), journal.as_ref().and_then(key)));
+        trees.realm = standing.1;
+        Ok((trees, standing.2, journal))
     }
 
     fn meta<T: serde::de::DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
@@ -118,12 +122,13 @@ impl Store {
         &mut self,
         trees: &mut Trees,
         binding: Binding,
-        position: Position,
+        positions: Positions,
         journal: Option<&Journal>,
     ) -> Result<()> {
         let mut unsaved = trees.take_unsaved();
         unsaved.remove(&NodeId::ROOT);
-        let meta = Some((binding, position, journal.and_then(key)));
+        let standing = (binding, trees.realm.clone(), positions);
+        let meta = Some((standing.clone(), journal.and_then(key)));
         if unsaved.is_empty() && meta == self.saved {
             return Ok(());
         }
@@ -138,7 +143,7 @@ impl Store {
                 None => delete.execute([id.0])?,
             };
         }
-        put_meta.execute(("position", json(&(binding, position))))?;
+        put_meta.execute(("position", json(&standing)))?;
         if self.saved.as_ref().map(|(.., key)| key) != meta.as_ref().map(|(.., key)| key) {
             put_meta.execute(("journal", json(&journal)))?;
         }
@@ -241,7 +246,7 @@ mod tests {
     fn a_node_keeps_its_bytes() {
         let golden = [
             1, 1, 3, 1, 97, 1, 0, 0, 0, 0, 0, 5, 1, 0, 1, 0, 1, 0, 1, 1, 65, 9, 0, 0, 5, 0, 0, 0,
-            0, 1, 0, 0, 0, 0, 0, 0, 0,
+            0, 1, 0, 0, 0, 0, 0, 0, 0, 0,
         ];
         assert_eq!(encode(&node(), &mut Vec::new()), golden);
         assert_eq!(decode(&golden).unwrap(), node());

@@ -4,6 +4,7 @@
 //! synced tree is only a base for comparing each node. Every change goes through [`Trees::edit`],
 //! which notes what must be saved and planned again, so work follows the size of a change.
 
+mod mounts;
 mod node;
 
 use std::collections::BTreeSet;
@@ -11,8 +12,9 @@ use std::ops::Index;
 use std::sync::Arc;
 use std::{iter, mem};
 
+pub(super) use mounts::{Bar, Mount, Realm};
 pub(super) use node::{Item, Link, Mark, Node, NodeId, Side, Skip, Staged, Synced};
-use tidemark_protocol::{Case, Hash, Name};
+use tidemark_protocol::{Case, EntryId, Hash, Name};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::content::Content;
@@ -20,6 +22,7 @@ use super::disk::Stamp;
 use super::names::{Naming, is_conflicted_copy};
 
 pub(super) struct Trees {
+    pub realm: Realm,
     nodes: Vec<Node>,
     released: BTreeSet<NodeId>,
     /// By side.
@@ -74,7 +77,11 @@ fn child_key(naming: Naming, item: Option<&Item>) -> Option<(NodeId, u32)> {
 }
 
 fn entry_key(node: &Node) -> Option<u32> {
-    node.link.map(|link| link.entry.seq.0 as u32)
+    node.link.map(|link| id_key(link.entry_id()))
+}
+
+fn id_key(id: EntryId) -> u32 {
+    (id.seq.0 ^ id.namespace.0) as u32
 }
 
 fn inode_key(node: &Node) -> Option<u32> {
@@ -137,6 +144,7 @@ impl Trees {
             unplanned: ids(|node| !node.is_plainly_in_sync()),
             unsaved: BTreeSet::new(),
             edits: 0,
+            realm: Realm::default(),
             namings,
             released,
             nodes,
@@ -181,9 +189,15 @@ impl Trees {
         self[id].on(side).expect("the node is on this side")
     }
 
-    pub(super) fn by_entry(&self, entry: Mark) -> Option<NodeId> {
-        let candidates = self.entries.get(entry.seq.0 as u32).chain([NodeId::ROOT]);
-        candidates.into_iter().find(|&id| self[id].link.is_some_and(|link| link.entry == entry))
+    /// For the root of a mounted namespace, its mount.
+    pub(super) fn by_entry(&self, entry: EntryId) -> Option<NodeId> {
+        let entry = match entry.is_root() {
+            true if entry.namespace == self.realm.home => return Some(NodeId::ROOT),
+            true => self.realm.mounts.get(&entry.namespace)?.entry,
+            false => entry,
+        };
+        let is_it = |id: &NodeId| self[*id].link.is_some_and(|link| link.entry_id() == entry);
+        self.entries.get(id_key(entry)).find(is_it)
     }
 
     pub(super) fn by_inode(&self, stamp: &Stamp) -> impl Iterator<Item = NodeId> {

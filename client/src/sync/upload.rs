@@ -11,7 +11,7 @@ use tidemark_protocol::{Chunk, Problem};
 use super::content::Manifest;
 use super::disk::{Changed, Disk, Stamp};
 use super::job::{Done, Fault, Ticket};
-use super::server::{Sending, Server};
+use super::server::{Endpoint, Sending};
 use super::trees::{Item, NodeId, Side, Trees};
 use crate::{Chunks, verified_prefix};
 
@@ -61,12 +61,15 @@ impl Unread {
 
 pub(super) fn run(
     disk: &dyn Disk,
-    server: Option<&dyn Server>,
+    server: Option<Endpoint>,
     ticket: &Ticket,
     files: Vec<Unread>,
 ) -> Vec<(NodeId, Result<Done, Fault>)> {
     let grows = files.iter().any(|file| file.growth > 0);
-    let mut room = match server.filter(|_| grows).map_or(Ok(None), Server::room) {
+    let mut room = match server
+        .filter(|_| grows)
+        .map_or(Ok(None), |(server, namespace)| server.room(namespace))
+    {
         Ok(room) => room.unwrap_or(u64::MAX),
         Err(error) => return Vec::from_iter(files.first().map(|it| (it.id, Err(error.into())))),
     };
@@ -133,14 +136,14 @@ fn read(
 
 /// Gathers chunks into batches, of one file or of many.
 pub(super) struct Outbox<'a> {
-    server: Option<&'a dyn Server>,
+    server: Option<Endpoint<'a>>,
     batch: Vec<(Chunk, Bytes)>,
     bytes: usize,
     sending: VecDeque<Sending<'a>>,
 }
 
 impl<'a> Outbox<'a> {
-    pub(super) fn new(server: Option<&'a dyn Server>) -> Self {
+    pub(super) fn new(server: Option<Endpoint<'a>>) -> Self {
         Self { server, batch: Vec::new(), bytes: 0, sending: VecDeque::new() }
     }
 
@@ -154,8 +157,8 @@ impl<'a> Outbox<'a> {
     pub(super) fn drain(&mut self, in_flight: usize) -> Result<(), Fault> {
         let batch = mem::take(&mut self.batch);
         self.bytes = 0;
-        if let Some(server) = self.server.filter(|_| !batch.is_empty()) {
-            self.sending.push_back(server.upload(batch));
+        if let Some((server, namespace)) = self.server.filter(|_| !batch.is_empty()) {
+            self.sending.push_back(server.upload(namespace, batch));
         }
         let due = self.sending.len().saturating_sub(in_flight);
         Ok(self.sending.drain(..due).try_for_each(|sending| sending())?)

@@ -34,6 +34,8 @@ json! {
         pub name: String,
         pub case: Case,
         pub root_id: EntryId,
+        /// If not, no path in it leads to another namespace.
+        pub may_have_mounts: bool,
         /// The total size of its current files.
         pub size: u64,
         /// Just after its latest event.

@@ -1,4 +1,4 @@
-use crate::{Chunk, Cursor, EntryId, Hash, Name, Seq, Time, VersionId};
+use crate::{Chunk, Cursor, EntryId, Hash, Name, NamespaceId, Seq, Time, VersionId};
 
 json! {
     #[derive(Copy)]
@@ -6,6 +6,8 @@ json! {
         File,
         Folder,
         Symlink,
+        /// The place of a shared folder in a drive.
+        Mount,
     }
 
     /// What a file or symlink held at one time.
@@ -25,7 +27,7 @@ json! {
         pub device: String,
     }
 
-    /// A file, folder or symlink.
+    /// A file, folder, symlink or mount.
     pub struct Entry {
         pub file_id: EntryId,
         /// Absent on the root, as is `name`.
@@ -39,6 +41,9 @@ json! {
         pub size: u64,
         /// The last change to the entry or to anything below it.
         pub change_seq: Seq,
+        /// Present on a mount: the namespace that it shows.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub mounted_namespace_id: Option<NamespaceId>,
         /// The current version. A folder has none of these fields.
         #[serde(flatten)]
         pub version: Option<Version>,
@@ -73,5 +78,17 @@ json! {
         /// Pass as `page` for the rest.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub next_page: Option<String>,
+    }
+}
+
+impl Entry {
+    /// A mount counts as one.
+    pub fn is_folder(&self) -> bool {
+        self.version.is_none()
+    }
+
+    /// The folder that holds its children: itself, or for a mount the root of what it shows.
+    pub fn inside(&self) -> EntryId {
+        self.mounted_namespace_id.map_or(self.file_id, EntryId::root)
     }
 }

@@ -5,7 +5,7 @@ json! {
     #[derive(Copy)]
     pub enum Operation {
         Create,
-        /// A new version.
+        /// A new version. On a mount, the role of the drive's owner there may have changed.
         Update,
         Move,
         /// One change covers a folder and all that is below it.
@@ -49,6 +49,9 @@ json! {
         /// `GET /v1/namespaces/{ns}/damage` and upload those that it holds.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub damage_seen_at: Option<Time>,
+        /// The caller may not change the namespace.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub read_only: bool,
     }
 
     /// `POST /v1/changes/wait`: one long poll for many namespaces.

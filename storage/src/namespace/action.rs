@@ -6,12 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::{self, OnConflict};
 use tidemark_protocol::{
-    AccountId, Case, Chunk, Cursor, EntryId, Hash, NamespaceId, Path, Seq, SessionId, Time,
+    AccountId, Case, Chunk, Cursor, EntryId, Hash, JobId, NamespaceId, Path, Seq, SessionId, Time,
     VersionId,
 };
 
 use super::device::Report;
-use super::{Chore, Content, HoldId, Placement, Share, Snapshot, Terms};
+use super::{Arrive, Chore, Content, Depart, HoldId, Placement, Share, Snapshot, Terms};
 use crate::control::QuotaRound;
 use crate::{Claim, Refusal};
 
@@ -63,6 +63,8 @@ pub enum Action {
         grace: Duration,
     },
     Tidy(Terms, Vec<Chore>),
+    Arrive(JobId, Arrive),
+    Depart(JobId, Depart),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -113,6 +115,16 @@ pub(super) enum Op {
     Discard(Target),
     /// Kept in its place, so that one refusal lists it with the ops that fail against the state.
     Malformed(Refusal),
+    /// Unless the namespace has a visible mount, puts one at `to`; or beside it, if `beside` and
+    /// the name is taken.
+    Mount {
+        namespace: NamespaceId,
+        to: Spot,
+        beside: bool,
+    },
+    /// Tells the drive's devices to look at a mounted namespace again.
+    Announce(NamespaceId),
+    Unmount(NamespaceId),
 }
 
 /// What an op's author saw of its entry. Where nothing is given, the op is unconditional.

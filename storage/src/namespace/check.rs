@@ -98,7 +98,7 @@ impl Reader<'_> {
                 checked.expect(holds == entry.holds(), || format!("the totals of {id} are wrong"));
                 continue;
             }
-            checked.versions += 1;
+            checked.versions += u64::from(entry.version().is_some());
             if entry.change_seq > self.head.trimmed.seq {
                 let (event, _) = keys.event(entry.change_seq).require(self.state)?.open()?;
                 checked.expect(event.entry.id == id, || format!("no event accounts for {id}"));

@@ -177,6 +177,15 @@ impl Tidying<'_> {
         if !self.head.tree(self.state).has_expired(&entry)? {
             return Ok(false);
         }
+        let keys = self.head.keys();
+        if self.head.tree(self.state).forwarded(id)?.is_none() {
+            keys.forward(id).delete(self.state);
+        }
+        if let Some(mount) = entry.mounted().map(|namespace| keys.mount(namespace))
+            && mount.get(self.state)? == Some(id)
+        {
+            mount.delete(self.state);
+        }
         unindex(self.state, self.head.case, &entry)?;
         key.delete(self.state);
         Ok(true)

@@ -29,6 +29,7 @@ impl Reader<'_> {
         check_length(top.holds().count as usize)?;
 
         let route = tree.route_at(&Spot { parent: None, path: to.clone() })?;
+        route.check_within()?;
         match route.occupant() {
             Some(_) if on_conflict == OnConflict::Fail => {
                 return refuse(Code::AlreadyExists, format!("{to:?} already exists"));

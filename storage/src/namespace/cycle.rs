@@ -132,6 +132,17 @@ pub(super) fn hold(
     })
 }
 
+/// A hold that never lapses, for a job, which is sure to release it.
+pub(super) fn pin(
+    state: &mut dyn kv::Write,
+    keys: Keys,
+    now: Time,
+    id: HoldId,
+) -> Result<(), Fault> {
+    let hold = Hold { id, since: now, renewed_at: Time::from_unix_ms(i64::MAX) };
+    Upkeep::change(state, keys, |upkeep| upkeep.holds.push(hold))
+}
+
 pub(super) fn release(state: &mut dyn kv::Write, keys: Keys, id: HoldId) -> Result<(), Fault> {
     Upkeep::change(state, keys, |upkeep| upkeep.holds.retain(|hold| hold.id != id))
 }

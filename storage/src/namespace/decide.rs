@@ -7,7 +7,7 @@ use super::action::{Base, Op, Spot};
 use super::entry::{Body, Entry, Link, Tombstone};
 use super::transaction::{Step, Transaction, Vacancy, unchanged};
 use super::tree::Found;
-use super::{Outcome, Target, put, restore};
+use super::{Outcome, Target, mount, put, restore};
 use crate::Refusal;
 use crate::error::{Result, refuse, reply};
 
@@ -22,6 +22,9 @@ pub(super) fn op(transaction: &mut Transaction, op: Op) -> Result<Outcome> {
         }
         Op::Place { id, version, to } => restore::place(transaction, id, version, &to),
         Op::Discard(target) => discard(transaction, &target),
+        Op::Mount { namespace, to, beside } => mount::mount(transaction, namespace, to, beside),
+        Op::Announce(namespace) => mount::announce(transaction, namespace),
+        Op::Unmount(namespace) => mount::unmount(transaction, namespace),
         Op::Malformed(refusal) => Err(refusal.into()),
     }
 }
@@ -94,8 +97,8 @@ pub(super) fn delete(
 fn discard(transaction: &mut Transaction, target: &Target) -> Result<Outcome> {
     let tree = transaction.tree();
     match reply(tree.find(target))? {
-        Ok(_) => delete(transaction, target, Base::ANY),
-        Err(_) => Ok(unchanged(&Found { entry: tree.root()?, path: String::new() })),
+        Ok(found) if found.entry.mounted().is_none() => delete(transaction, target, Base::ANY),
+        _ => transaction.nothing(),
     }
 }
 

@@ -43,6 +43,8 @@ pub(super) enum Body {
     },
     /// A file or a symlink, with its current version.
     Leaf(Version),
+    /// The place of another namespace. Nothing of that counts here.
+    Mount(NamespaceId),
 }
 
 /// Bytes and entries. The sums wrap, so that a difference can be a loss.
@@ -102,7 +104,7 @@ impl Entry {
 
     pub(super) fn version(&self) -> Option<&Version> {
         match &self.body {
-            Body::Folder { .. } => None,
+            Body::Folder { .. } | Body::Mount(_) => None,
             Body::Leaf(version) => Some(version),
         }
     }
@@ -112,7 +114,11 @@ impl Entry {
     }
 
     pub(super) fn is_folder(&self) -> bool {
-        self.version().is_none()
+        matches!(self.body, Body::Folder { .. })
+    }
+
+    pub(super) fn mounted(&self) -> Option<NamespaceId> {
+        if let Body::Mount(namespace) = self.body { Some(namespace) } else { None }
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -124,6 +130,7 @@ impl Entry {
         match &self.body {
             Body::Folder { holds, .. } => *holds,
             Body::Leaf(version) => Weight { size: version.content.size(), count: 0 },
+            Body::Mount(_) => Weight::NONE,
         }
     }
 
@@ -137,7 +144,8 @@ impl Entry {
 
     pub(super) fn kind(&self) -> wire::Kind {
         match self.version().map(|version| &version.content) {
-            None => wire::Kind::Folder,
+            None if self.is_folder() => wire::Kind::Folder,
+            None => wire::Kind::Mount,
             Some(Content::File(_)) => wire::Kind::File,
             Some(Content::Symlink(_)) => wire::Kind::Symlink,
         }
@@ -146,15 +154,15 @@ impl Entry {
     pub(super) fn reach(&self) -> usize {
         match self.body {
             Body::Folder { reach, .. } => reach,
-            Body::Leaf(_) => 0,
+            Body::Leaf(_) | Body::Mount(_) => 0,
         }
     }
 
     pub(super) fn into_wire(self, path: String) -> wire::Entry {
-        let (size, kind) = (self.size(), self.kind());
+        let (size, kind, mounted_namespace_id) = (self.size(), self.kind(), self.mounted());
         let (parent_id, name) = self.link.map(|link| (link.parent, link.name)).unzip();
         let version = match self.body {
-            Body::Folder { .. } => None,
+            Body::Folder { .. } | Body::Mount(_) => None,
             Body::Leaf(version) => Some(version.into()),
         };
         wire::Entry {
@@ -165,6 +173,7 @@ impl Entry {
             kind,
             size,
             change_seq: self.change_seq,
+            mounted_namespace_id,
             version,
         }
     }

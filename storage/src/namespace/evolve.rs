@@ -21,6 +21,9 @@ pub(super) fn evolve(
     let keys = Keys(after.id.namespace);
     keys.entry(after.id).put(state, after)?;
 
+    if let Some(namespace) = after.mounted() {
+        keys.mount(namespace).put(state, &after.id)?;
+    }
     let stayed =
         before.as_ref().filter(|old| old.link == after.link && old.tombstone == after.tombstone);
     if let Some(old) = stayed {

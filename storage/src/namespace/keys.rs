@@ -3,17 +3,18 @@
 
 use std::ops::RangeInclusive;
 
-use tidemark_protocol::{AccountId, EntryId, Era, Hash, NamespaceId, Seq, SessionId, Time};
+use tidemark_protocol::{AccountId, EntryId, Era, Hash, JobId, NamespaceId, Seq, SessionId, Time};
 use tidemark_raft::Fault;
 
 use super::chunks::{Indexed, Pack};
 use super::cycle::Upkeep;
+use super::departure::{Departure, Forward};
 use super::device::Device;
 use super::entry::{Entry, Replaced};
 use super::log::{Head, Logged};
 use super::manifest::Staged;
 use super::past::Shift;
-use super::{Session, Snapshot};
+use super::{Arrival, Session, Snapshot};
 use crate::content::PackId;
 use crate::record::Key;
 
@@ -160,6 +161,42 @@ impl Keys {
 
     pub(super) fn session(self, id: SessionId) -> Key<Session> {
         self.sessions().and(local(&id.to_bytes()))
+    }
+
+    /// A drive has at most one entry for each namespace, visible or not.
+    pub(super) fn mounts(self) -> Key<EntryId> {
+        self.table(b'o')
+    }
+
+    pub(super) fn mount(self, namespace: NamespaceId) -> Key<EntryId> {
+        self.mounts().and(namespace.to_bytes())
+    }
+
+    /// For a namespace that was a folder, the event with which it became whole.
+    pub(super) fn origin(self) -> Key<(Seq, Time)> {
+        self.table(b'b')
+    }
+
+    /// This and a departure outlast their job, so that a late step of it finds that it has ended.
+    pub(super) fn arrival(self, job: JobId) -> Key<Arrival> {
+        self.table(b'a').and(job.to_bytes())
+    }
+
+    pub(super) fn departure(self, job: JobId) -> Key<Departure> {
+        self.departures().and(job.to_bytes())
+    }
+
+    pub(super) fn departures(self) -> Key<Departure> {
+        self.table(b'w')
+    }
+
+    /// The entries that are being held still, each with all that is below it.
+    pub(super) fn frozen(self) -> Key<Vec<EntryId>> {
+        self.table(b'z')
+    }
+
+    pub(super) fn forward(self, id: EntryId) -> Key<Forward> {
+        self.table(b'f').and(local(&id.to_bytes()))
     }
 
     pub(super) fn snapshots(self) -> Key<Vec<Snapshot>> {

@@ -35,6 +35,8 @@ pub(super) struct Head {
     pub(super) staged_chunks: u64,
     pub(super) cycle: Cycle,
     pub(super) share: Share,
+    /// Spares most commits a look at what is frozen.
+    pub(super) has_frozen: bool,
 }
 
 /// One change to one entry. It holds no pack locations, so it means the same in any region.
@@ -100,6 +102,7 @@ impl Head {
             staged_chunks: 0,
             cycle: Cycle::default(),
             share: Share::default(),
+            has_frozen: false,
         };
         head.keys().upkeep().put(state, &Upkeep::new(now))?;
         head.keys().entry(EntryId::root(id)).put(state, &Entry::root(id))?;

@@ -87,7 +87,9 @@ impl Reader<'_> {
         for &id in &page.records {
             let entry = keys.entry(id).require(self.state)?;
             let tombstone = entry.tombstone.as_ref().or(inherited.as_ref());
-            if let Some(tombstone) = tombstone.filter(|it| it.seq > self.head.horizon.seq) {
+            if let Some(tombstone) = tombstone.filter(|it| it.seq > self.head.horizon.seq)
+                && tree.shared_as(&entry)?.is_none()
+            {
                 let path = tree.path_of(&entry)?;
                 entries.push(wire::Trashed {
                     entry_count: entry.holds().count,

@@ -8,6 +8,7 @@ use tidemark_protocol::{Code, limits};
 use super::action::{Op, Put, Spot};
 use super::entry::Entry;
 use super::{Precondition, Target, Version};
+use crate::Refusal;
 use crate::error::{Result, refuse};
 
 #[derive(Clone)]
@@ -48,6 +49,10 @@ impl Planned {
     ) -> Self {
         let size = version.as_ref().map_or(0, |version| version.content.size());
         let op = match version {
+            None if entry.mounted().is_some() => Op::Malformed(Refusal::new(
+                Code::NestedShare,
+                "it is a shared folder, and was left out; copy it by itself",
+            )),
             None => Op::Mkdir(to),
             Some(Version { content, executable, mtime, .. }) => Op::Put(Put {
                 target: Target::At(to),

@@ -22,7 +22,7 @@ pub(super) fn decide(transaction: &mut Transaction, put: Put) -> Result<Outcome>
         Target::At(spot) => (tree.route_at(spot)?, None),
         Target::Id(id) => {
             let file = tree.entry(*id)?;
-            if file.is_folder() {
+            if file.version().is_none() {
                 return refuse(Code::NotAFile, format!("{id} is a folder"));
             }
             (tree.route_to(file.clone())?, Some(file))

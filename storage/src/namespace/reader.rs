@@ -133,7 +133,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Up to `limit` changes after `cursor`, or from the first if there is none. A `snapshot_url` is
-    /// left empty, for the front end to fill in.
+    /// left empty and `read_only` false, for the caller to fill in.
     pub fn changes(&self, cursor: Option<Cursor>, limit: usize) -> Result<wire::Changes> {
         let mut next_cursor = cursor.unwrap_or(Cursor::start(self.keys().0));
         self.head.check_continuable(self.state, next_cursor)?;
@@ -157,6 +157,7 @@ impl<'a> Reader<'a> {
             has_more: left > 0,
             snapshot_url: is_far_behind.then(String::new),
             damage_seen_at: self.head.damage_seen_at.filter(|_| self.ledger().damaged_chunks > 0),
+            read_only: false,
         })
     }
 

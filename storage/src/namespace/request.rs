@@ -111,15 +111,8 @@ impl Asker {
 
     /// One commit's worth of a plan.
     pub fn planned(&self, steps: Vec<Planned>, device: Option<String>) -> Result<Prepared> {
-        let commit = Commit {
-            author: self.author(device)?,
-            quota: self.quota,
-            claim: None,
-            after: None,
-            placements: Vec::new(),
-            ops: steps.into_iter().map(|step| step.op).collect(),
-        };
-        Ok(Action::Commit(commit).into())
+        let ops = steps.into_iter().map(|step| step.op).collect();
+        Ok(plain_commit(self.author(device)?, self.quota, ops).into())
     }
 
     /// `default_id` stands in for a `deviceId` that was left out.
@@ -190,6 +183,10 @@ impl Asker {
         key.map(|key| Claim::new(&key, (self.account(), Some(self.namespace), route), request))
             .transpose()
     }
+}
+
+pub(super) fn plain_commit(author: Author, quota: Option<QuotaRound>, ops: Vec<Op>) -> Action {
+    Action::Commit(Commit { author, quota, claim: None, after: None, placements: Vec::new(), ops })
 }
 
 fn op(op: wire::Op, pages: &mut Vec<Vec<Chunk>>) -> Result<Op> {

@@ -26,6 +26,11 @@ pub(super) fn decide(
         Some(version) => tree.find_with_version(target, version)?,
         None => tree.find_hidden_first(target)?,
     };
+    if let Some(namespace) = tree.shared_as(&before)? {
+        let detail =
+            format!("that folder was not deleted; it has become the shared folder {namespace}");
+        return refuse(Code::Moved, detail);
+    }
     let earlier = version.map(|id| tree.version(&before, id)).transpose()?;
     let earlier = earlier.filter(|earlier| Some(earlier.id) != before.version_id());
     let was = tree.route_to(before.clone())?;
@@ -96,6 +101,9 @@ pub(super) fn place(
 ) -> Result<Outcome> {
     let route = transaction.tree().route_at(to)?;
     if let Some(other) = route.occupant().filter(|occupant| occupant.id != id) {
+        if other.mounted().is_some() {
+            return refuse(Code::AlreadyExists, "a shared folder has that name now");
+        }
         decide::delete(transaction, &Target::Id(other.id), Base::ANY)?;
     }
     let (tree, target) = (transaction.tree(), Target::Id(id));

@@ -3,6 +3,7 @@
 //! The plan walks the tree as it was then, parents first, and skips each folder below which nothing
 //! has changed. Entries keep their ids and histories. Nothing visible outside the folder changes: what
 //! has moved out comes back as a copy, and what has moved in goes to the trash.
+//! Mounts are left as they are, and so are the folders that they took the place of.
 
 use std::collections::{HashMap, HashSet};
 
@@ -82,7 +83,12 @@ impl Reader<'_> {
     }
 
     fn resolve(&self, point: Point) -> Result<Seq> {
-        let (horizon, latest) = (self.head.horizon, self.cursor().seq);
+        let (mut horizon, latest) = (self.head.horizon, self.cursor().seq);
+        // Before that it was a folder elsewhere, and going back would only empty it.
+        if let Some(origin) = self.keys().origin().get(self.state)?.filter(|it| it.0 > horizon.seq)
+        {
+            (horizon.seq, horizon.time) = origin;
+        }
         match point {
             Point::Seq(seq) if seq > latest => {
                 refuse(Code::InvalidRequest, format!("the latest change is {latest}, not {seq}"))
@@ -262,6 +268,9 @@ impl<'a> Planner<'a> {
             return Ok(());
         }
         let (reader, id) = (self.then.reader, entry.id);
+        if entry.mounted().is_some() || reader.tree().shared_as(&entry)?.is_some() {
+            return Ok(());
+        }
         let earlier = reader.version_at(&entry, self.then.seq)?.zip(entry.version());
         let size = earlier.as_ref().map_or(0, |(then, _)| then.content.size());
         let version = earlier
@@ -320,7 +329,8 @@ impl<'a> Planner<'a> {
     /// of its folder, or if it lies in a folder that is yet to be restored.
     fn finish(self) -> Result<Vec<Planned>, Fault> {
         let (mut first, mut last) = (Vec::new(), Vec::new());
-        for (entry, path) in self.strays.into_iter().filter(|it| !self.placed.contains(&it.0.id)) {
+        let stays = |entry: &Entry| self.placed.contains(&entry.id) || entry.mounted().is_some();
+        for (entry, path) in self.strays.into_iter().filter(|it| !stays(&it.0)) {
             let needs_all = self.sheltering.contains(&entry.id);
             let can_go = !needs_all && self.then.reader.tree().is_visible(&entry)?;
             let discard = Op::Discard(Target::Id(entry.id));

@@ -43,7 +43,7 @@ pub(super) fn open(
 ) -> Result<SessionId> {
     let (keys, tree) = (head.keys(), head.tree(state));
     if let Target::Id(id) = put.target
-        && tree.entry(id)?.is_folder()
+        && tree.entry(id)?.version().is_none()
     {
         return refuse(Code::NotAFile, format!("{id} is a folder"));
     }

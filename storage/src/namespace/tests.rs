@@ -3,6 +3,7 @@
 mod collection;
 mod cursors;
 mod formats;
+mod jobs;
 mod model;
 mod properties;
 mod quota;

@@ -2,6 +2,7 @@
 //! reaches the state only if every op succeeds.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use tidemark_protocol::wire::Operation;
 use tidemark_protocol::{Code, EntryId, Failure, NameError, Seq, Time, VersionId, limits};
@@ -12,7 +13,9 @@ use super::entry::{Body, Entry, Link};
 use super::evolve::evolve;
 use super::log::{Event, Head};
 use super::tree::{Found, Route, Tree, join};
-use super::{Author, Committed, Content, Moment, Outcome, Room, Version, chunks, decide};
+use super::{
+    Author, Committed, Content, Moment, Outcome, Room, Version, chunks, decide, departure,
+};
 use crate::Refusal;
 use crate::control::QuotaRound;
 use crate::error::{Result, refuse, reply};
@@ -25,6 +28,8 @@ pub(super) struct Transaction<'a> {
     head: Head,
     pub(super) moment: Moment,
     pub(super) author: &'a Author,
+    /// When and by which device the next version was first committed, if in another namespace.
+    pub(super) provenance: Option<(Time, Arc<str>)>,
     events: Vec<Event>,
     /// What the op under way has added to the namespace's size.
     growth: i128,
@@ -49,16 +54,28 @@ pub(super) fn run(
     state: &mut dyn kv::Write,
     moment: Moment,
     head: Head,
-    (author, quota): (&Author, Option<QuotaRound>),
+    writer: (&Author, Option<QuotaRound>),
     ops: Vec<Op>,
+) -> Result<Committed> {
+    run_with(state, moment, head, writer, ops, decide::op)
+}
+
+pub(super) fn run_with<T>(
+    state: &mut dyn kv::Write,
+    moment: Moment,
+    head: Head,
+    (author, quota): (&Author, Option<QuotaRound>),
+    ops: Vec<T>,
+    mut decide: impl FnMut(&mut Transaction, T) -> Result<Outcome>,
 ) -> Result<Committed> {
     let overlay = Metered { overlay: kv::Overlay::new(state), reads: Cell::new(0) };
     let events = Vec::new();
-    let mut transaction = Transaction { overlay, head, moment, author, events, growth: 0 };
+    let mut transaction =
+        Transaction { overlay, head, moment, author, provenance: None, events, growth: 0 };
     let (mut outcomes, mut growths) = (Vec::with_capacity(ops.len()), Vec::new());
     let mut refusal: Option<Refusal> = None;
     for (index, op) in ops.into_iter().enumerate() {
-        match reply(decide::op(&mut transaction, op))? {
+        match reply(decide(&mut transaction, op))? {
             Ok(outcome) => outcomes.push(outcome),
             Err(failed) => add_failure(&mut refusal, index, failed),
         }
@@ -123,6 +140,8 @@ impl Transaction<'_> {
         mtime: Option<Time>,
     ) -> Version {
         let now = self.moment.clock.now;
+        let (committed_at, device) =
+            self.provenance.clone().unwrap_or_else(|| (now, self.author.device.clone()));
         Version {
             id: VersionId {
                 namespace: self.head.cursor.namespace,
@@ -132,8 +151,8 @@ impl Transaction<'_> {
             content,
             executable,
             mtime: mtime.unwrap_or(now),
-            committed_at: now,
-            device: self.author.device.clone(),
+            committed_at,
+            device,
         }
     }
 
@@ -154,6 +173,9 @@ impl Transaction<'_> {
 
     pub(super) fn emit(&mut self, step: Step) -> Result<Outcome> {
         self.check_size()?;
+        if self.head.has_frozen {
+            departure::check_thawed(self.tree(), &step)?;
+        }
         let Step { operation, before, mut after, previous_path, conflict } = step;
         let seq = self.next_seq();
         after.entry.change_seq = seq;
@@ -182,6 +204,11 @@ impl Transaction<'_> {
         Ok(outcome)
     }
 
+    /// The outcome of an op that found no entry to work on.
+    pub(super) fn nothing(&self) -> Result<Outcome> {
+        Ok(unchanged(&Found { entry: self.tree().root()?, path: String::new() }))
+    }
+
     pub(super) fn create(
         &mut self,
         vacancy: Vacancy,
@@ -197,6 +224,7 @@ impl Transaction<'_> {
 
     /// Makes the folders that are missing on the way to a place, which must be free.
     pub(super) fn make_way(&mut self, route: Route) -> Result<Vacancy> {
+        route.check_within()?;
         let Route { reached, mut rest } = route;
         let Some(last) = rest.pop_back() else {
             return refuse(Code::AlreadyExists, format!("{:?} already exists", reached.path));

@@ -61,6 +61,20 @@ impl Route {
         self.rest.iter().fold(self.reached.path.clone(), |path, name| join(&path, name))
     }
 
+    /// Refuses a place that lies beyond a mount, and so in another namespace.
+    pub(super) fn check_within(&self) -> Result<()> {
+        match self.reached.entry.mounted().filter(|_| !self.rest.is_empty()) {
+            None => Ok(()),
+            Some(namespace) => {
+                let (mount, rest) = (&self.reached.path, self.rest.iter());
+                let rest = rest.fold(String::new(), |path, name| join(&path, name));
+                let detail =
+                    format!("{mount:?} is a shared folder; ask namespace {namespace} for {rest:?}");
+                refuse(Code::InMount, detail)
+            }
+        }
+    }
+
     /// What is at the place.
     pub(super) fn occupant(&self) -> Option<&Entry> {
         self.rest.is_empty().then_some(&self.reached.entry)
@@ -144,7 +158,7 @@ impl Tree<'_> {
 
     pub(super) fn route_at(&self, spot: &Spot) -> Result<Route> {
         let start = self.entry(spot.parent.unwrap_or(EntryId::root(self.keys.0)))?;
-        if !start.is_folder() {
+        if start.version().is_some() {
             return refuse(Code::NotAFolder, format!("{} is not a folder", start.id));
         }
         let mut route = self.route_to(start)?;
@@ -171,7 +185,10 @@ impl Tree<'_> {
         match (route.occupant(), id) {
             (Some(occupant), _) if id.is_none_or(|id| id == occupant.id) => Ok(route.reached),
             (_, Some(id)) => refuse(Code::NotFound, format!("{id} has been deleted")),
-            (_, None) => refuse(Code::NotFound, format!("there is nothing at {:?}", route.path())),
+            (_, None) => {
+                route.check_within()?;
+                refuse(Code::NotFound, format!("there is nothing at {:?}", route.path()))
+            }
         }
     }
 
@@ -218,6 +235,11 @@ impl Tree<'_> {
         }
         let detail = || format!("there is nothing at {:?}, deleted or not", spot.path);
         first.map_or_else(|| refuse(Code::NotFound, detail()), Ok)
+    }
+
+    /// Whether the entry is `top`, or lies below it.
+    pub(super) fn is_within(&self, entry: &Entry, top: EntryId) -> Result<bool, Fault> {
+        Ok(entry.id == top || self.ancestors(entry)?.iter().any(|above| above.id == top))
     }
 
     pub(super) fn is_visible(&self, entry: &Entry) -> Result<bool, Fault> {

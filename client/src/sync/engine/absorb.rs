@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidemark_protocol::wire::Committed;
-use tidemark_protocol::{Code, Seq};
+use tidemark_protocol::{Code, NamespaceId, Seq};
 
 use super::{Engine, Outage};
+use crate::sync::commit::namespace_of;
 use crate::sync::content::Content;
 use crate::sync::job::{Done, Fault, Report};
 use crate::sync::server::is_outage;
@@ -24,15 +25,22 @@ const LISTEN_PAUSE: Duration = Duration::from_millis(50);
 
 impl Engine {
     pub(in crate::sync) fn absorb(&mut self, report: Report) {
+        let now = self.env.clock.elapsed();
         match report {
-            Report::Heard(heard) => self.hear(heard),
-            Report::Followed(answer) => {
+            Report::Heard(heard) => {
+                self.pause_listening(matches!(heard, Ok(Some(_))));
+                self.hear(self.config.binding.namespace, heard.unwrap_or(Some(Seq(u64::MAX))));
+            }
+            Report::HeardOfMounts(cursors, ready) => {
+                self.pause_listening(ready.as_ref().is_ok_and(|ready| !ready.is_empty()));
+                for cursor in cursors {
+                    let has_news = ready.as_ref().map_or(true, |it| it.contains(&cursor.namespace));
+                    self.hear(cursor.namespace, has_news.then(|| cursor.seq.next()));
+                }
+            }
+            Report::Followed(namespace, answer) => {
                 self.contact.in_turn = false;
-                let absorbed = answer.and_then(|answer| {
-                    let absorbed = self.feed.absorb(&mut self.trees, answer);
-                    absorbed.map_err(|misfit| crate::Error::Invalid(misfit.to_string()))
-                });
-                match absorbed {
+                match self.feeds.absorb(&mut self.trees, namespace, answer) {
                     Ok(()) => self.contact.outage = None,
                     Err(error) => self.lose_contact(error.into()),
                 }
@@ -41,11 +49,15 @@ impl Engine {
                 self.contact.in_turn = false;
                 self.conclude(outcome);
             }
-            Report::Reported(succeeded) => {
-                self.upkeep.reported(succeeded, self.env.clock.elapsed())
+            Report::Reported(namespace, succeeded) => {
+                self.upkeep.entry(namespace).and_modify(|it| it.reported(succeeded, now));
             }
-            Report::Damage(damage) => self.upkeep.listed(damage, self.env.clock.elapsed()),
-            Report::Healed(succeeded) => self.upkeep.healed(succeeded, self.env.clock.elapsed()),
+            Report::Damage(namespace, damage) => {
+                self.upkeep.entry(namespace).and_modify(|it| it.listed(damage, now));
+            }
+            Report::Healed(namespace, succeeded) => {
+                self.upkeep.entry(namespace).and_modify(|it| it.healed(succeeded, now));
+            }
             Report::Transferred(ticket, results) => {
                 self.agenda.finish(&ticket).into_iter().for_each(|id| self.trees.replan(id));
                 for (id, result) in results {
@@ -59,17 +71,20 @@ impl Engine {
     }
 
     /// What is heard is only a hint, and so is an error: reading the feed tells what it means.
-    fn hear(&mut self, heard: crate::Result<Option<Seq>>) {
-        self.contact.listening = false;
-        if !matches!(heard, Ok(Some(_))) {
+    fn hear(&mut self, namespace: NamespaceId, heard: Option<Seq>) {
+        self.feeds.stop_listening(namespace);
+        self.feeds.hear(namespace, heard);
+    }
+
+    fn pause_listening(&mut self, has_news: bool) {
+        if !has_news {
             self.contact.listen_at = self.env.clock.elapsed() + LISTEN_PAUSE;
         }
-        self.contact.heard = self.contact.heard.max(heard.unwrap_or(Some(Seq(u64::MAX))));
     }
 
     fn lose_contact(&mut self, error: Arc<crate::Error>) {
         let now = self.env.clock.elapsed();
-        self.feed.behind = true;
+        self.feeds.set_behind(true);
         if self.contact.outage.as_ref().is_none_or(|outage| outage.retry_at <= now) {
             let count = self.contact.outage.as_ref().map_or(0, |outage| outage.count + 1);
             let pause = (FIRST_PAUSE * 2u32.pow(count.min(10))).min(LONGEST_PAUSE);
@@ -81,16 +96,20 @@ impl Engine {
     fn conclude(&mut self, outcome: crate::Result<Committed>) {
         let Some(mut journal) = self.journal.take() else { return };
         journal.nodes().for_each(|id| self.trees.replan(id));
-        self.feed.behind = true;
+        if let Some(feed) = self.feeds.get_mut(namespace_of(&journal.commit)) {
+            feed.behind = true;
+            let acknowledged = outcome.as_ref().ok().map(|committed| committed.cursor);
+            feed.position.acknowledged = acknowledged.or(feed.position.acknowledged);
+        }
         match outcome {
             Ok(committed) => {
                 self.contact.outage = None;
-                self.feed.position.acknowledged = Some(committed.cursor);
                 self.activities.append(&mut journal.activities);
                 if journal.has_deletes() {
                     self.agenda.retry_over_quota().into_iter().for_each(|id| self.trees.replan(id));
                 }
                 journal.succeed(&mut self.trees, &committed);
+                self.feeds.prune(&mut self.trees);
             }
             Err(error) => match error.problem().filter(|_| !is_outage(&error)) {
                 Some(problem) if problem.code == Code::CursorDiverged => {}
@@ -137,7 +156,7 @@ impl Engine {
             }
             Fault::Server(error) => {
                 // The version may be gone, and the feed would then have the news.
-                self.contact.heard = Some(Seq(u64::MAX));
+                self.feeds.hear(self.trees.namespace_of(id), Some(Seq(u64::MAX)));
                 self.retry(id, error.to_string());
             }
         }

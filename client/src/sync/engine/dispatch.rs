@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use tidemark_protocol::NamespaceId;
 use tidemark_protocol::limits::COMMIT_OPS;
 
 use super::{Engine, Purpose};
 use crate::sync::agenda::Lane;
-use crate::sync::commit::Journal;
+use crate::sync::commit::{Journal, namespace_of};
 use crate::sync::download::Wanted;
 use crate::sync::job::{Batch, Job};
-use crate::sync::plan::{Op, Step, Transfer};
+use crate::sync::plan::{Note, Op, Step, Transfer};
 use crate::sync::trees::{NodeId, Side};
 use crate::sync::upload::Unread;
 
@@ -34,14 +35,8 @@ impl Engine {
             }
         }
         let may_listen = self.config.purpose == Purpose::Follow && self.contact.listen_at <= now;
-        if may_listen && self.is_steady() && !self.contact.listening && !self.contact.in_turn {
-            self.contact.listening = true;
-            jobs.extend(
-                self.feed
-                    .position
-                    .cursor
-                    .map(|cursor| Job::Listen(cursor, self.feed.damage_seen_at)),
-            );
+        if may_listen && self.is_steady() && !self.contact.in_turn {
+            jobs.extend(self.feeds.listeners(&self.trees));
         }
     }
 
@@ -53,16 +48,13 @@ impl Engine {
         if let Some(journal) = &self.journal {
             return Some(Job::Commit(journal.commit.clone()));
         }
-        let reached = self.feed.position.cursor.map(|cursor| cursor.seq);
-        let has_news = self.contact.heard.take() > reached;
-        (has_news || !self.feed.is_current()).then(|| Job::Follow(self.feed.query()))
+        self.feeds.next_read(&self.trees)
     }
 
     fn next_commit(&mut self, now: Duration) -> Option<Journal> {
-        let cursor = self.feed.position.cursor?;
         let mut ready: Vec<_> = self.ready_removals(now);
         ready.extend(self.agenda.queued(Lane::Commit).take(COMMIT_OPS));
-        let mut journal = None;
+        let mut journal: Option<Journal> = None;
         let mut targets = BTreeSet::new();
         for id in ready {
             let Step::Do(target, Op::Change(Side::Remote, change)) = self.planner().plan(id) else {
@@ -70,12 +62,23 @@ impl Engine {
                 self.trees.replan(id);
                 continue;
             };
+            if self.trees.bar_at(target).is_some() {
+                // Only a delete gets this far. What it took is downloaded again.
+                self.trees.note(target, Note::KeepAll);
+                self.agenda.forget(id);
+                self.trees.replan(id);
+                continue;
+            }
             if self.config.purpose == Purpose::DryRun {
                 self.pretend(target, Side::Remote, &change);
                 self.trees.replan(id);
                 continue;
             }
-            let journal: &mut Journal = journal.get_or_insert_with(|| {
+            let namespace = self.trees.namespace_of(target);
+            let cursor = self.feeds.get(namespace).and_then(|feed| feed.position.cursor);
+            let is_next = journal.as_ref().is_none_or(|it| namespace_of(&it.commit) == namespace);
+            let Some(cursor) = cursor.filter(|_| is_next) else { continue };
+            let journal = journal.get_or_insert_with(|| {
                 Journal::new(self.tokens.next(), &self.config.device, cursor)
             });
             if !journal.has_room(&self.trees, target) {
@@ -100,7 +103,8 @@ impl Engine {
             let Some(id) = self.agenda.queued(lane).next() else { break };
             // A file that has failed goes alone, so that it takes no other down with it.
             let goes_alone = self.agenda.has_failed(id);
-            if goes_alone && !nodes.is_empty() {
+            let is_elsewhere = |first: &NodeId| self.route(lane, *first) != self.route(lane, id);
+            if nodes.first().is_some_and(|first| goes_alone || is_elsewhere(first)) {
                 break;
             }
             self.agenda.forget(id);
@@ -145,23 +149,36 @@ impl Engine {
         Some(self.bytes_of(id, transfer))
     }
 
+    /// The namespace that a transfer deals with. A read's chunks go where its place here leads.
+    fn route(&self, lane: Lane, id: NodeId) -> NamespaceId {
+        match (lane, self.trees[id].on(Side::Local)) {
+            (Lane::ReadSmall | Lane::ReadLarge, Some(item)) => {
+                self.trees.namespace_below(item.parent)
+            }
+            _ => self.trees.namespace_of(id),
+        }
+    }
+
     fn batch(&self, lane: Lane, nodes: &[NodeId]) -> Batch {
-        let (trees, namespace) = (&self.trees, self.config.binding.namespace);
+        let (trees, namespace) = (&self.trees, self.route(lane, nodes[0]));
         let nodes = nodes.iter().copied();
         match lane {
             Lane::ReadSmall | Lane::ReadLarge => Batch::Read {
                 files: nodes
                     .map(|id| Unread::of(trees, id, self.agenda.lacks_chunks(id)))
                     .collect(),
-                send: self.config.purpose != Purpose::DryRun
-                    && self.config.settings.mode.changes(Side::Remote),
+                send: Some(namespace).filter(|_| {
+                    self.config.purpose != Purpose::DryRun
+                        && self.config.settings.mode.changes(Side::Remote)
+                        && trees.realm.bar(namespace).is_none()
+                }),
             },
             Lane::DownloadSmall | Lane::DownloadLarge => {
-                Batch::Download(nodes.map(|id| Wanted::of(trees, id)).collect())
+                Batch::Download(namespace, nodes.map(|id| Wanted::of(trees, id)).collect())
             }
             _ => Batch::List(Vec::from_iter(nodes.map(|id| {
                 let link = trees[id].link.unwrap_or_default();
-                (id, link.entry_id(namespace), link.version_id(namespace))
+                (id, link.entry_id(), link.version_id())
             }))),
         }
     }

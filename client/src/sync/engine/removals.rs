@@ -64,6 +64,10 @@ impl Engine {
         }
         let queued: BTreeSet<_> = self.agenda.queued(Lane::Remove).collect();
         self.removals.confirmed.retain(|id| queued.contains(id));
+        // What has gone up in another namespace has only moved.
+        self.removals
+            .confirmed
+            .extend(queued.iter().filter(|&&id| self.trees.successor(id).is_some()));
         self.removals.masses = mass_deletes(&self.trees, &(&queued - &self.removals.confirmed));
         let (held, mut ready): (Vec<_>, Vec<_>) = queued.into_iter().partition(|&id| {
             !self.removals.confirmed.contains(&id)

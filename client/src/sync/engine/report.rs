@@ -7,7 +7,7 @@ use super::Engine;
 use crate::sync::agenda::Lane;
 use crate::sync::error::Result;
 use crate::sync::status::{Activity, Held, Progress, Reason, State, Status};
-use crate::sync::trees::NodeId;
+use crate::sync::trees::{Bar, NodeId, Side};
 
 impl Engine {
     pub(in crate::sync) fn is_settled(&self) -> bool {
@@ -18,7 +18,7 @@ impl Engine {
     pub(super) fn is_synced(&self) -> bool {
         self.is_steady()
             && !self.contact.in_turn
-            && self.contact.heard.is_none()
+            && !self.feeds.have_news()
             && self.looks.due.is_none()
             && self.trees.unplanned().len() == 0
             && self.agenda.pending().next().is_none()
@@ -47,7 +47,8 @@ impl Engine {
     /// Looks at the disk and nowhere else, for a status while no sync is running.
     pub(in crate::sync) fn survey(mut self) -> Result<Status> {
         self.scan(self.env.clock.elapsed())?;
-        (self.feed.behind, self.looks.is_pretending) = (false, true);
+        self.feeds.set_behind(false);
+        self.looks.is_pretending = true;
         if self.is_steady() {
             self.plan()?;
             self.ready_removals(self.env.clock.elapsed());
@@ -90,7 +91,12 @@ impl Engine {
         let masses = self.removals.masses.iter().map(|(&id, &lost)| (id, Reason::MassDelete(lost)));
         let stuck = self.agenda.waiting().filter(|_| is_settled).map(|id| (id, Reason::Waiting));
         let nodes = self.agenda.held().map(|(id, reason)| (id, reason.clone()));
-        let nodes = nodes.chain(masses).chain(stuck);
+        let realm = &self.trees.realm;
+        let lost = realm.mounts.keys().filter(|&&it| realm.bar(it) == Some(Bar::Everything));
+        let lost = lost.filter_map(|&it| self.trees.mount_node(it));
+        let lost =
+            lost.filter(|&id| self.trees[id].has(Side::Local) && self.trees[id].skip.is_none());
+        let nodes = nodes.chain(masses).chain(stuck).chain(lost.map(|id| (id, Reason::NoAccess)));
         let nodes = nodes.map(|(id, reason)| (self.shown(id), reason.to_string()));
         let all = nodes.chain(self.rules.complaints(&self.trees));
         let mut held: Vec<_> = all.map(|(path, reason)| Held { path, reason }).collect();

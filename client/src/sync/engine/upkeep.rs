@@ -4,12 +4,13 @@
 use std::time::Duration;
 
 use tidemark_protocol::wire::{Damage, DeviceReport};
-use tidemark_protocol::{Cursor, Time};
+use tidemark_protocol::{Cursor, NamespaceId, Time};
 
 use super::{Engine, Purpose};
+use crate::sync::feed::Feed;
 use crate::sync::heal::Patient;
 use crate::sync::job::Job;
-use crate::sync::trees::Side;
+use crate::sync::trees::{Bar, Side, Trees};
 
 /// The least time between two reports, and the most: a silent device is forgotten.
 const REPORT_PAUSE: Duration = Duration::from_secs(2);
@@ -59,6 +60,40 @@ impl Upkeep {
             _ => Healing::Idle,
         };
     }
+
+    fn next_healing(
+        &mut self,
+        trees: &Trees,
+        namespace: NamespaceId,
+        feed: &Feed,
+        now: Duration,
+    ) -> Option<Job> {
+        let is_new = feed.damage_seen_at > self.treated;
+        let (job, next_page) = match std::mem::take(&mut self.healing) {
+            Healing::Idle if is_new => {
+                self.treated = feed.damage_seen_at;
+                (Job::ListDamage(namespace, None), None)
+            }
+            Healing::Failed { retry_at } if retry_at <= now => {
+                (Job::ListDamage(namespace, None), None)
+            }
+            Healing::Unlisted(page) => (Job::ListDamage(namespace, Some(page)), None),
+            Healing::Listed(Damage { versions, next_page }) => {
+                let patients = versions.into_iter().filter_map(|version| {
+                    let id = trees.by_entry(version.file_id);
+                    let id = id.filter(|&id| trees[id].has(Side::Local))?;
+                    Some(Patient { path: trees.path(id), version })
+                });
+                (Job::Heal(namespace, patients.collect()), next_page)
+            }
+            waiting => {
+                self.healing = waiting;
+                return None;
+            }
+        };
+        self.healing = Healing::Busy(next_page);
+        Some(job)
+    }
 }
 
 impl Engine {
@@ -66,23 +101,37 @@ impl Engine {
         if self.config.purpose == Purpose::DryRun || !self.is_steady() {
             return;
         }
-        jobs.extend(self.next_healing(now));
-        if let Some(cursor) = self.feed.position.cursor
-            && self.report_due().is_some_and(|due| due <= now)
-        {
-            (self.upkeep.is_reporting, self.upkeep.reported) = (true, Some(cursor));
-            let (device_id, device) = (self.config.device_id.clone(), self.config.device.clone());
-            let report = DeviceReport { device_id: Some(device_id), device: Some(device), cursor };
-            jobs.push(Job::Report(report));
+        let realm = &self.trees.realm;
+        let open = [realm.home].into_iter().chain(realm.mounts.keys().copied());
+        let open: Vec<_> = open.filter(|&it| realm.bar(it) != Some(Bar::Everything)).collect();
+        self.upkeep.retain(|namespace, _| open.contains(namespace));
+        for namespace in open {
+            let Some(feed) = self.feeds.get(namespace) else { continue };
+            let mut upkeep = self.upkeep.remove(&namespace).unwrap_or_default();
+            if realm.bar(namespace).is_none() {
+                jobs.extend(upkeep.next_healing(&self.trees, namespace, feed, now));
+            } else {
+                upkeep.healing = Healing::Idle;
+            }
+            if let Some(cursor) = feed.position.cursor
+                && self.report_due(namespace, &upkeep).is_some_and(|due| due <= now)
+            {
+                (upkeep.is_reporting, upkeep.reported) = (true, Some(cursor));
+                let (device_id, device) =
+                    (self.config.device_id.clone(), self.config.device.clone());
+                let report =
+                    DeviceReport { device_id: Some(device_id), device: Some(device), cursor };
+                jobs.push(Job::Report(report));
+            }
+            self.upkeep.insert(namespace, upkeep);
         }
     }
 
     /// A single run reports once, at its end.
-    fn report_due(&self) -> Option<Duration> {
-        let Upkeep { is_reporting, reported, reported_at, .. } = self.upkeep;
-        let has_moved = reported != self.feed.position.cursor;
-        match (self.config.purpose, reported_at) {
-            _ if is_reporting => None,
+    fn report_due(&self, namespace: NamespaceId, upkeep: &Upkeep) -> Option<Duration> {
+        let has_moved = upkeep.reported != self.feeds.get(namespace)?.position.cursor;
+        match (self.config.purpose, upkeep.reported_at) {
+            _ if upkeep.is_reporting => None,
             (Purpose::Follow, None) => Some(Duration::ZERO),
             (Purpose::Follow, Some(at)) => {
                 Some(at + if has_moved { REPORT_PAUSE } else { REPORT_RENEWAL })
@@ -92,43 +141,21 @@ impl Engine {
         }
     }
 
-    fn next_healing(&mut self, now: Duration) -> Option<Job> {
-        let is_new = self.feed.damage_seen_at > self.upkeep.treated;
-        let (job, next_page) = match std::mem::take(&mut self.upkeep.healing) {
-            Healing::Idle if is_new => {
-                self.upkeep.treated = self.feed.damage_seen_at;
-                (Job::ListDamage(None), None)
-            }
-            Healing::Failed { retry_at } if retry_at <= now => (Job::ListDamage(None), None),
-            Healing::Unlisted(page) => (Job::ListDamage(Some(page)), None),
-            Healing::Listed(Damage { versions, next_page }) => {
-                let patients = versions.into_iter().filter_map(|version| {
-                    let id = self.trees.by_entry(version.file_id.into());
-                    let id = id.filter(|&id| self.trees[id].has(Side::Local))?;
-                    Some(Patient { path: self.trees.path(id), version })
-                });
-                (Job::Heal(patients.collect()), next_page)
-            }
-            waiting => {
-                self.upkeep.healing = waiting;
-                return None;
-            }
-        };
-        self.upkeep.healing = Healing::Busy(next_page);
-        Some(job)
-    }
-
-    pub(super) fn upkeep_deadlines(&self) -> [Option<Duration>; 2] {
-        let retry_at = match self.upkeep.healing {
-            Healing::Failed { retry_at } => Some(retry_at),
-            _ => None,
-        };
-        [retry_at, self.report_due()]
+    pub(super) fn upkeep_deadlines(&self) -> impl Iterator<Item = Option<Duration>> {
+        self.upkeep.iter().flat_map(|(&namespace, upkeep)| {
+            let retry_at = match upkeep.healing {
+                Healing::Failed { retry_at } => Some(retry_at),
+                _ => None,
+            };
+            [retry_at, self.report_due(namespace, upkeep)]
+        })
     }
 
     /// Whether a single run should wait for it before it ends.
     pub(super) fn is_upkeep_under_way(&self) -> bool {
-        let is_healing = !matches!(self.upkeep.healing, Healing::Idle | Healing::Failed { .. });
-        self.config.purpose == Purpose::Once && (is_healing || self.upkeep.is_reporting)
+        let is_busy = |it: &Upkeep| {
+            it.is_reporting || !matches!(it.healing, Healing::Idle | Healing::Failed { .. })
+        };
+        self.config.purpose == Purpose::Once && self.upkeep.values().any(is_busy)
     }
 }

@@ -15,6 +15,7 @@ impl Trees {
             Note::KeepAll => self.keep_all(id),
             Note::Merge(remote) => self.merge(id, remote),
             Note::Split => self.split(id),
+            Note::Cross => self.cross(id),
             Note::Release => self.release(id),
         }
     }
@@ -41,13 +42,7 @@ impl Trees {
             None => Item { executable: false, ..theirs.holding(Content::Unknown) },
         };
         let synced = Synced::new(past, &ours.name);
-        for child in self.children(Side::Remote, remote).collect::<Vec<_>>() {
-            self.edit(child, |node| {
-                if let Some(synced) = node.synced.as_mut().filter(|it| it.item.parent == remote) {
-                    Arc::make_mut(&mut synced.item).parent = id;
-                }
-            });
-        }
+        self.rebase_children(remote, id);
         self.hand_over(remote, id);
         self.edit(id, |node| {
             node.synced = Some(synced);
@@ -60,8 +55,40 @@ impl Trees {
         self.hand_over(id, apart);
     }
 
+    /// Each local entry becomes a new one, to be read again since its chunks must go up again. What
+    /// it was stays behind as a node that was deleted here, with the stamp that ties the two.
+    fn cross(&mut self, top: NodeId) {
+        let left = self.namespace_of(top);
+        for id in self.subtree(Side::Local, top) {
+            if !self[id].has(Side::Remote) || self.namespace_of(id) != left {
+                continue;
+            }
+            let (synced, stamp) = (self[id].synced.clone(), self[id].stamp);
+            let behind = self.add(|node| (node.synced, node.stamp) = (synced, stamp));
+            self.rebase_children(id, behind);
+            self.hand_over(id, behind);
+            self.edit(id, |node| {
+                node.synced = None;
+                if node.item().is_some_and(|item| item.content.manifest().is_some()) {
+                    node.update(Side::Local, |item| item.content = Content::Unknown);
+                }
+            });
+        }
+    }
+
+    /// So that a hand-over does not look like a move of the children.
+    fn rebase_children(&mut self, from: NodeId, to: NodeId) {
+        for child in self.children(Side::Remote, from).collect::<Vec<_>>() {
+            self.edit(child, |node| {
+                if let Some(synced) = node.synced.as_mut().filter(|it| it.item.parent == from) {
+                    Arc::make_mut(&mut synced.item).parent = to;
+                }
+            });
+        }
+    }
+
     /// Moves the server's side of a node, with its children there, to another node.
-    fn hand_over(&mut self, from: NodeId, to: NodeId) {
+    pub(in crate::sync) fn hand_over(&mut self, from: NodeId, to: NodeId) {
         let (remote, link) = (self[from].remote.clone(), self[from].link);
         self.edit(to, |node| (node.remote, node.link) = (remote, link));
         for child in self.children(Side::Remote, from).collect::<Vec<_>>() {

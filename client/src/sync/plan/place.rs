@@ -46,6 +46,16 @@ impl Planner<'_> {
         {
             return Ok(Step::Wait);
         }
+        if to == Side::Remote
+            && let destination = self.trees.namespace_below(source.parent)
+            && destination != self.trees.namespace_of(id)
+        {
+            return Ok(match self.trees.realm.bar(destination) {
+                _ if self.trees.holds_mount(id) => Step::Hold(Reason::NestedShare),
+                Some(_) => Step::Hold(Reason::ReadOnly),
+                None => note(id, Note::Cross),
+            });
+        }
         let renamed = source.name != *synced.name(to.other());
         let name = if renamed { &source.name } else { synced.name(to) };
         self.claim(id, to, source.parent, name, |place| {
@@ -123,6 +133,11 @@ impl Planner<'_> {
     /// Whether two nodes that met at one name, each from its side, are the same entry.
     fn are_one(&self, local: NodeId, remote: NodeId) -> bool {
         if self.trees[local].has(Side::Remote) || self.trees[remote].has(Side::Local) {
+            return false;
+        }
+        // A private folder that only has the name of a new mount must not go up into it.
+        let mount = self.trees.mounted(remote).map(|namespace| self.trees.realm.mounts[&namespace]);
+        if mount.is_some_and(|mount| mount.is_new) && self.trees[remote].synced.is_none() {
             return false;
         }
         let (ours, theirs) =

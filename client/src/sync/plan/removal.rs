@@ -18,12 +18,22 @@ impl Planner<'_> {
         } else if self.trees[self.trees.item(side, id).parent].is_deleted(side.other()) {
             return Step::Rest;
         }
+        let is_remote = side == Side::Remote;
         let mut must_wait = false;
-        for below in self.trees.subtree_where(side, id, |node| is_doomed(node, side)) {
+        // Deleting a mount deletes nothing in it, so it need not have been seen. Were the mount kept
+        // for that, the rest of what it shows would be deleted for every member.
+        let mounts = self.trees.realm.mounts.values().filter(|_| is_remote);
+        let mounts: BTreeSet<_> = mounts.map(|mount| mount.entry).collect();
+        let is_mount =
+            |node: &Node| node.link.is_some_and(|link| mounts.contains(&link.entry_id()));
+        for below in
+            self.trees.subtree_where(side, id, |node| is_doomed(node, side) && !is_mount(node))
+        {
             let node = &self.trees[below];
             if side == Side::Local && node.skip.is_some() {
                 continue;
             }
+            must_wait = must_wait || (is_remote && self.awaits_successor(below));
             let is_unseen = !is_doomed(node, side) || node.is_moved(side);
             if self.is_leaving(below, side) || (!is_unseen && node.is_unread()) {
                 must_wait = true;
@@ -38,6 +48,15 @@ impl Planner<'_> {
         } else {
             change(id, side, Change::Remove)
         }
+    }
+
+    /// What was moved to another namespace leaves its old one only once all of it has gone up.
+    fn awaits_successor(&self, id: NodeId) -> bool {
+        self.trees.successor(id).is_some_and(|top| {
+            let below = self.trees.subtree_where(Side::Local, top, |node| node.skip.is_none());
+            let mut below = below.into_iter().map(|id| &self.trees[id]);
+            below.any(|node| node.skip.is_none() && !node.has(Side::Remote))
+        })
     }
 
     /// A deleted folder that comes back keeps its ignore file, or else what that hid would go up.

@@ -25,6 +25,7 @@ use self::user::Users;
 use super::fs::{Body, Fs, Ways};
 use super::server::{Backend, Fate};
 use super::{Device, World, crash};
+use crate::sync::commit::namespace_of;
 use crate::sync::engine::Engine;
 use crate::sync::job::Job;
 use crate::sync::names::is_conflicted_copy;
@@ -199,7 +200,7 @@ impl Run {
         let device = &mut self.devices[index];
         for job in device.jobs.drain(..) {
             if let Job::Commit(commit) = job {
-                _ = device.wire.commit(commit);
+                _ = device.wire.commit(namespace_of(&commit), commit);
             }
         }
         device.stop();

@@ -247,14 +247,23 @@ impl Wire {
     }
 }
 
+/// It has one namespace, and so no mounts.
 impl Server for Wire {
+    fn wait_for_any(&self, _: Vec<Cursor>, _: Duration) -> Result<Vec<NamespaceId>> {
+        unreachable!("only mounts are waited for together")
+    }
+
+    fn forwards(&self, _: &[EntryId]) -> Result<Vec<wire::Forward>> {
+        unreachable!("only a mount adopts a folder")
+    }
+
     fn changes(&self, cursor: Cursor, limit: usize, _wait: Duration) -> Result<Changes> {
         self.call(Route::Feed, |it| {
             it.reader().changes(Some(cursor), limit.min(PAGE)).map_err(refused)
         })
     }
 
-    fn snapshot(&self) -> Result<Snapshot> {
+    fn snapshot(&self, _: NamespaceId) -> Result<Snapshot> {
         self.call(Route::Snapshot, |backend| {
             let entries = backend.entries();
             let snapshot = Snapshot {
@@ -268,7 +277,12 @@ impl Server for Wire {
         })
     }
 
-    fn snapshot_page(&self, snapshot: SnapshotId, index: usize) -> Result<SnapshotPage> {
+    fn snapshot_page(
+        &self,
+        _: NamespaceId,
+        snapshot: SnapshotId,
+        index: usize,
+    ) -> Result<SnapshotPage> {
         self.call(Route::Snapshot, |backend| {
             let page = backend.snapshots[snapshot.0 as usize].chunks(PAGE).nth(index);
             let page = page.ok_or(Problem::new(Code::SnapshotExpired, "it was dropped"))?;
@@ -280,11 +294,11 @@ impl Server for Wire {
         self.call(Route::Manifest, |backend| backend.manifest(file, version))
     }
 
-    fn commit(&self, commit: Commit) -> Result<Committed> {
+    fn commit(&self, _: NamespaceId, commit: Commit) -> Result<Committed> {
         self.call(Route::Commit, |backend| backend.commit(commit))
     }
 
-    fn room(&self) -> Result<Option<u64>> {
+    fn room(&self, _: NamespaceId) -> Result<Option<u64>> {
         Ok(None)
     }
 
@@ -294,11 +308,11 @@ impl Server for Wire {
         backend.apply(action).map(drop)
     }
 
-    fn damage(&self, _page: Option<&str>) -> Result<wire::Damage> {
+    fn damage(&self, _: NamespaceId, _page: Option<&str>) -> Result<wire::Damage> {
         self.backend().reader().damage(&Paging::first(usize::MAX)).map_err(refused)
     }
 
-    fn upload(&self, chunks: Vec<(Chunk, Bytes)>) -> Sending<'_> {
+    fn upload(&self, _: NamespaceId, chunks: Vec<(Chunk, Bytes)>) -> Sending<'_> {
         Box::new(|| {
             self.call(Route::Upload, |backend| {
                 if chunks.iter().any(|(_, content)| content.len() > backend.largest_chunk) {
@@ -310,7 +324,11 @@ impl Server for Wire {
         })
     }
 
-    fn download(&self, chunks: Vec<Chunk>) -> Box<dyn Iterator<Item = Result<Bytes>> + '_> {
+    fn download(
+        &self,
+        _: NamespaceId,
+        chunks: Vec<Chunk>,
+    ) -> Box<dyn Iterator<Item = Result<Bytes>> + '_> {
         Box::new(chunks.into_iter().map(|chunk| {
             self.call(Route::Download, |backend| {
                 backend.reader().locate(chunk.hash).map_err(refused)?;

@@ -104,7 +104,7 @@ impl Skip {
     }
 }
 
-/// An entry's or a version's id, less the namespace that all here share.
+/// An entry's or a version's id, less its namespace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(Rust, packed(4))]
 pub(in crate::sync) struct Mark {
@@ -127,6 +127,7 @@ impl From<VersionId> for Mark {
 /// Which entry a node is on the server. It outlives a delete there, so an edit can revive it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::sync) struct Link {
+    pub namespace: NamespaceId,
     pub entry: Mark,
     /// Zero for a folder, as is `mtime`.
     pub version: Mark,
@@ -134,12 +135,17 @@ pub(in crate::sync) struct Link {
 }
 
 impl Link {
-    pub(in crate::sync) fn entry_id(self, namespace: NamespaceId) -> EntryId {
-        EntryId { namespace, seq: self.entry.seq, era: self.entry.era }
+    pub(in crate::sync) fn to(entry: EntryId, version: Option<VersionId>, mtime: Time) -> Self {
+        let version = version.map(Into::into).unwrap_or_default();
+        Self { namespace: entry.namespace, entry: entry.into(), version, mtime }
     }
 
-    pub(in crate::sync) fn version_id(self, namespace: NamespaceId) -> VersionId {
-        VersionId { namespace, seq: self.version.seq, era: self.version.era }
+    pub(in crate::sync) fn entry_id(self) -> EntryId {
+        EntryId { namespace: self.namespace, seq: self.entry.seq, era: self.entry.era }
+    }
+
+    pub(in crate::sync) fn version_id(self) -> VersionId {
+        VersionId { namespace: self.namespace, seq: self.version.seq, era: self.version.era }
     }
 }
 

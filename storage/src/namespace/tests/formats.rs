@@ -49,6 +49,8 @@ fn history() -> Fixture {
     fixture
         .apply(Action::Tidy(terms, vec![Chore::Mark(hash), Chore::Scrubbed(Some(hash))]))
         .unwrap();
+    let shared = fixture.op(put("shared/file", "a", Value::Null)).unwrap().parent_id;
+    fixture.share(shared);
     fixture
 }
 
@@ -61,11 +63,11 @@ fn the_state_is_pinned() {
     let pairs = history().state.scan(&[], &[], usize::MAX).unwrap();
     let tables: std::collections::BTreeSet<_> =
         pairs.iter().filter(|(key, _)| key[0] == 3).map(|(key, _)| key[9] as char).collect();
-    assert_eq!(String::from_iter(tables), "cdeghiklmnprstuv");
-    assert_eq!(digest(&pairs), "da47de5b5acdbab4");
+    assert_eq!(String::from_iter(tables), "abcdefghiklmnoprstuvwz");
+    assert_eq!(digest(&pairs), "1bd6e577bc61405a");
 }
 
 #[test]
 fn the_commands_are_pinned() {
-    assert_eq!(digest(&history().log), "027cc589c6d0fc12");
+    assert_eq!(digest(&history().log), "b01cb6e18c2eda92");
 }

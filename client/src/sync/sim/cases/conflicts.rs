@@ -6,7 +6,7 @@ use crate::sync::sim::disk::Call;
 use crate::sync::sim::server::{Fate, Route};
 
 fn is_download(job: &Job) -> bool {
-    matches!(job, Job::Transfer(_, Batch::Download(_)))
+    matches!(job, Job::Transfer(_, Batch::Download(..)))
 }
 
 #[test]

@@ -72,7 +72,7 @@ fn a_commit_that_a_failover_lost_before_the_feed_showed_it_goes_up_again() {
     x.fs().write("b", "3");
     assert!(x.run_until(|job| matches!(job, Job::Commit(_))));
     let backup = x.wire.backend().back_up();
-    assert!(x.run_until(|job| matches!(job, Job::Follow(_))));
+    assert!(x.run_until(|job| matches!(job, Job::Follow(..))));
     x.stop();
     x.wire.backend().restore(backup);
     (0..5).for_each(|version| _ = x.wire.backend().put("c", &[b'0' + version], 1).unwrap());

@@ -50,7 +50,7 @@ fn a_rename_during_a_transfer_moves_no_bytes_again() {
     assert!(x.run_until(|job| matches!(job, Job::Commit(_))));
     x.fs().rename("d/a", "d/b");
     x.sync();
-    assert!(y.run_until(|job| matches!(job, Job::Transfer(_, Batch::Download(_)))));
+    assert!(y.run_until(|job| matches!(job, Job::Transfer(_, Batch::Download(..)))));
     y.fs().rename("d", "e");
     x.fs().rename("d/b", "d/c");
     both_hold(&mut x, &mut y, &["e/c=content"]);

@@ -1,0 +1,95 @@
+//! Runs the shares, moves and copies whose destinations are in the shards that this node leads.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidemark_protocol::{JobId, NamespaceId, limits};
+use tidemark_storage::control::Namespace;
+use tidemark_storage::namespace::{Action, Author, Depart, Stage};
+use tidemark_storage::{Paging, shard};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::node::groups::Groups;
+use crate::service::{Pace, Result, Service, query};
+
+/// Others wait their turn.
+const PARALLEL_JOBS: usize = 64;
+/// How soon a new leader takes a job up, and a step that failed is tried again.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+pub(crate) async fn run(service: Arc<Service>) {
+    service.stopping.run_until_cancelled(supervise(&service)).await;
+}
+
+async fn supervise(service: &Arc<Service>) {
+    let groups = &service.groups;
+    // Also by whether it is to stop, so that a cancel cuts a long step short.
+    let mut tasks = HashMap::new();
+    loop {
+        let changed = groups.revision.changed();
+        let jobs = groups.peek_control(|control| control.running_jobs()).await;
+        let is_idle = jobs.as_ref().is_ok_and(Vec::is_empty);
+        let mut ours = jobs.unwrap_or_default();
+        ours.retain(|job| groups.leads(job.shard));
+        ours.sort_by_key(|job| (job.stop.is_none(), job.started_at));
+        let ours =
+            Vec::from_iter(ours.iter().take(PARALLEL_JOBS).map(|job| (job.id, job.stop.is_some())));
+        tasks.retain(|key, _| ours.contains(key));
+        for key in ours {
+            let start = || AbortOnDropHandle::new(tokio::spawn(drive(service.clone(), key.0)));
+            tasks.entry(key).or_insert_with(start);
+        }
+        if is_idle { changed.await } else { _ = timeout(LOOK_EVERY, changed).await }
+    }
+}
+
+async fn drive(service: Arc<Service>, job: JobId) {
+    tracing::info!(%job, "taking up a job");
+    loop {
+        match service.advance_job(job).await {
+            Ok(Pace::Going) => {}
+            Ok(Pace::Ended) => return,
+            Err(problem) => {
+                tracing::warn!(%job, %problem, "a job is held up");
+                sleep(LOOK_EVERY).await;
+            }
+        }
+    }
+}
+
+/// After a restore. Each group was saved at a moment of its own, the control group first, so a source
+/// may be frozen by a job that is not listed, or gone to a copy that the backup lacks.
+pub(crate) async fn settle(groups: &Groups) -> Result<()> {
+    let mut next = Some(Vec::new());
+    while let Some(from) = next {
+        let paging = Paging { from, limit: limits::PAGE_ITEMS };
+        let page = groups.read_control(move |control| control.namespaces(&paging)).await?;
+        for Namespace { id, shard, owner, .. } in page.records {
+            for (job, destination) in groups.ask(shard, id, query::Departures {}).await? {
+                if !has_arrived(groups, job, destination).await? {
+                    let step =
+                        Depart::Reinstate(Author { account: owner, device: "restore".into() });
+                    groups
+                        .propose(shard, shard::Command::Namespace(id, Action::Depart(job, step)))
+                        .await?;
+                }
+            }
+        }
+        next = page.next;
+    }
+    Ok(())
+}
+
+async fn has_arrived(
+    groups: &Groups,
+    job: JobId,
+    destination: Option<NamespaceId>,
+) -> Result<bool> {
+    let Some(id) = destination else { return Ok(false) };
+    let record = groups.read_control(move |control| control.namespace(id)).await?;
+    let Some(Namespace { shard, .. }) = record else { return Ok(false) };
+    let stage = groups.ask(shard, id, query::Arrived { job }).await?.stage;
+    Ok(matches!(stage, Stage::Whole | Stage::Closed { is_whole: true }))
+}
