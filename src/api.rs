@@ -60,7 +60,7 @@ pub(crate) fn router(
     let app = Arc::new(Shared { service, front });
     let parts = [
         accounts::routes(),
-        credentials::routes(),
+        audit::unbroken(credentials::routes()),
         users::routes(),
         audit::routes(),
         backup::routes(),
@@ -71,7 +71,7 @@ pub(crate) fn router(
         usage::routes(),
         upkeep::routes(),
         content::routes(),
-        links::routes(),
+        audit::unbroken(links::routes()),
         public::routes(),
         sessions::routes(),
         feed::routes(),
@@ -117,7 +117,7 @@ async fn observe(State(app): State<App>, mut request: Request, next: Next) -> Re
     let body_read = BodyRead::track(&mut request);
     let mut response = match &matched {
         Some(route) if route.as_str().starts_with(audit::ADMIN_ROUTES) => {
-            Box::pin(audit::recorded(&app, request, next)).await
+            Box::pin(audit::recorded(app.clone(), request, next)).await
         }
         _ => next.run(request).await,
     };

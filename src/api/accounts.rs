@@ -1,9 +1,11 @@
 //! The caller, their namespaces, and what admins do.
 
+use axum::Extension;
 use axum::extract::State;
 use tidemark_protocol::wire;
 use utoipa_axum::routes;
 
+use super::audit::{Noted, OnlyLooked};
 use super::extract::{Authenticated, Json, Paged, Query, Within};
 use super::{App, Result, Routes};
 use crate::service::Admin;
@@ -63,6 +65,9 @@ async fn get_namespace(Within(access, _): Within) -> Result<Json<wire::Namespace
 async fn move_store(
     admin: Admin,
     Json(request): Json<wire::MoveStore>,
-) -> Result<Json<wire::StoreMove>> {
-    Ok(Json(admin.move_store(request).await?))
+) -> Result<(Extension<Noted>, Option<Extension<OnlyLooked>>, Json<wire::StoreMove>)> {
+    let noted = Noted(request.url.clone());
+    let (report, began) = admin.move_store(request).await?;
+    let only_looked = (!began && !report.done).then_some(Extension(OnlyLooked));
+    Ok((Extension(noted), only_looked, Json(report)))
 }

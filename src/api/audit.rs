@@ -1,18 +1,19 @@
-//! Records every request to an admin's route, and lets admins read the log.
+//! Records every request to an admin's route, keeps a hang-up from parting an act from its record,
+//! and lets admins read the log.
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use axum::extract::Request;
-use axum::middleware::Next;
-use axum::response::Response;
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use tidemark_protocol::wire::{self, AuditEvent, AuditKind};
 use utoipa_axum::routes;
 
 use super::extract::{Json, Paged, Query, authenticate};
 use super::{App, Result, Routes};
-use crate::service::{Admin, Service};
+use crate::service::{Admin, Service, joined};
 
 pub(super) const ADMIN_ROUTES: &str = "/v1/admin/";
 
@@ -24,32 +25,55 @@ pub(super) fn routes() -> Routes {
 #[derive(Clone)]
 pub(super) struct Noted(pub(super) String);
 
-pub(super) async fn recorded(app: &App, request: Request, next: Next) -> Response {
+/// An extension of a reply: the request could have changed something, and only looked.
+#[derive(Clone)]
+pub(super) struct OnlyLooked;
+
+/// For routes that act and then record it: each request runs to its end. A handler is otherwise
+/// dropped when its caller hangs up, while what it has proposed still happens.
+pub(super) fn unbroken(routes: Routes) -> Routes {
+    let detach = async |request: Request, next: Next| joined(tokio::spawn(next.run(request))).await;
+    routes.route_layer(middleware::from_fn(detach))
+}
+
+/// An admin's route, which also runs to its end.
+pub(super) async fn recorded(app: App, request: Request, next: Next) -> Response {
+    joined(tokio::spawn(async move { run_and_record(&app, request, next).await })).await
+}
+
+async fn run_and_record(app: &App, request: Request, next: Next) -> Response {
     let (parts, body) = request.into_parts();
-    let caller = authenticate(&parts, app).await.ok();
-    let kind = match caller.as_ref().is_some_and(|caller| caller.is_admin()) {
+    let caller = authenticate(&parts, app).await;
+    let kind = match caller.as_ref().is_ok_and(|caller| caller.is_admin()) {
         true if parts.method.is_safe() => AuditKind::AdminRead,
         true => AuditKind::Admin,
         false => AuditKind::Refused,
     };
     let path = percent_encoding::percent_decode_str(parts.uri.path()).decode_utf8_lossy();
     let action = format!("{} {path}", parts.method);
-    let mut event = match caller {
-        Some(caller) => caller.event(kind, &action, ""),
-        None => AuditEvent::new(SystemTime::now().into(), kind, &action, ""),
+    let mut event = match &caller {
+        Ok(caller) => caller.event(kind, &action, ""),
+        Err(_) => AuditEvent::new(SystemTime::now().into(), kind, &action, ""),
     };
     event.address = Some(app.front.source(&parts).to_string());
 
     let mut pending = Pending { service: app.service.clone(), event };
-    let mut response = next.run(Request::from_parts(parts, body)).await;
+    // What is recorded as refused must not get a second chance in its handler.
+    let mut response = match caller.and_then(|caller| Ok(app.service.admin(&caller)?)) {
+        Ok(_) => next.run(Request::from_parts(parts, body)).await,
+        Err(refused) => refused.into_response(),
+    };
     pending.event.status = Some(response.status().as_u16());
     if let Some(Noted(detail)) = response.extensions_mut().remove() {
         pending.event.detail = detail;
     }
+    if let Some(OnlyLooked) = response.extensions_mut().remove() {
+        pending.event.kind = AuditKind::AdminRead;
+    }
     response
 }
 
-/// Recorded when it is dropped, so that hanging up is no way to act unseen.
+/// Recorded when it is dropped, so also after a panic.
 struct Pending {
     service: Arc<Service>,
     event: AuditEvent,

@@ -1,8 +1,10 @@
 //! Quotas, and what counts against them.
 
+use axum::Extension;
 use tidemark_protocol::wire;
 use utoipa_axum::routes;
 
+use super::audit::Noted;
 use super::extract::{Json, Params, Within};
 use super::{Result, Routes};
 use crate::service::Admin;
@@ -32,6 +34,7 @@ async fn set_quota(
     admin: Admin,
     params: Params,
     Json(new): Json<wire::Quota>,
-) -> Result<Json<wire::Quota>> {
-    Ok(Json(admin.set_quota(params.text(0).to_owned(), new.quota).await?))
+) -> Result<(Extension<Noted>, Json<wire::Quota>)> {
+    let noted = Noted(new.quota.map_or("none".into(), |bytes| format!("{bytes} bytes")));
+    Ok((Extension(noted), Json(admin.set_quota(params.text(0).to_owned(), new.quota).await?)))
 }

@@ -84,8 +84,9 @@ async fn reset_password(
     admin: Admin,
     params: Params,
     Json(reset): Json<wire::PasswordReset>,
-) -> Result<Json<wire::Account>> {
-    Ok(Json(admin.reset_password(params.text(0), reset).await?))
+) -> Result<(Extension<Noted>, Json<wire::Account>)> {
+    let noted = Noted(if reset.revoke_tokens { "tokens revoked" } else { "" }.into());
+    Ok((Extension(noted), Json(admin.reset_password(params.text(0), reset).await?)))
 }
 
 /// List an account's tokens

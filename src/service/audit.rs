@@ -52,12 +52,15 @@ impl Service {
 
     pub(crate) fn record(&self, mut event: AuditEvent) {
         for text in [&mut event.action, &mut event.detail] {
+            // Names are trimmed before use, so padding could push one past the cut.
+            *text = Vec::from_iter(text.split_whitespace()).join(" ");
             text.truncate(text.floor_char_boundary(TEXT_LENGTH));
         }
         let is_due = !is_tallied(event.kind);
         if is_due {
-            let AuditEvent { account, address, action, status, .. } = &event;
-            tracing::info!(account, address, action, status, "audit");
+            let AuditEvent { account, token_id, address, action, detail, status, .. } = &event;
+            let token_id = token_id.map(tracing::field::display);
+            tracing::info!(account, token_id, address, action, detail, status, "audit");
         }
         enqueue(&mut self.audit.queue.lock(), event);
         if is_due {
@@ -112,12 +115,10 @@ fn enqueue(queue: &mut Vec<AuditEvent>, mut event: AuditEvent) {
 }
 
 impl Admin {
-    /// It includes all that this node has recorded.
+    /// It includes all that this node has recorded. Run it to the end, or those events may be lost.
     pub(crate) async fn audit(&self, kind: Option<AuditKind>, paging: Paging) -> Result<AuditLog> {
-        let service = self.0.clone();
-        // On a task of its own, so that a caller who hangs up takes no events along. A full disk
-        // must not hide what has been written.
-        super::joined(tokio::spawn(async move { service.write_audit().await })).await.ok();
+        // A full disk must not hide what has been written.
+        self.0.write_audit().await.ok();
         let kinds = kind.map_or(AuditKind::ALL.to_vec(), |kind| vec![kind]);
         let page =
             self.0.groups.read_control(move |control| control.audit(&kinds, &paging)).await?;

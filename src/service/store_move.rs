@@ -22,12 +22,17 @@ pub(super) struct Running {
 }
 
 impl Admin {
-    pub(crate) async fn move_store(&self, request: wire::MoveStore) -> Result<wire::StoreMove> {
+    /// Also says whether this call began the move.
+    pub(crate) async fn move_store(
+        &self,
+        request: wire::MoveStore,
+    ) -> Result<(wire::StoreMove, bool)> {
         let service = &self.0;
         let to = service.foundation.whereabouts.destination(&request.url, request.aws);
         let to = to.map_err(|error| Problem::new(Code::InvalidRequest, format!("{error:#}")))?;
         let mut slot = service.store_move.lock().await;
         slot.take_if(|running| running.url != to.url && running.task.is_finished());
+        let began = slot.is_none();
         let running = match &mut *slot {
             Some(running) if running.url == to.url => running,
             Some(other) => {
@@ -37,7 +42,7 @@ impl Admin {
                 ));
             }
             None if service.foundation.store.url() == to.url => {
-                return Ok(wire::StoreMove { done: true, ..Default::default() });
+                return Ok((wire::StoreMove { done: true, ..Default::default() }, false));
             }
             None => {
                 let (url, progress) = (to.url.clone(), Arc::<MoveProgress>::default());
@@ -63,7 +68,7 @@ impl Admin {
                 Code::MoveFailed,
                 format!("{error:#}; the move goes on from here if you run it again"),
             )),
-            _ => Ok(report),
+            _ => Ok((report, began)),
         }
     }
 }

@@ -60,3 +60,30 @@ async fn a_flood_of_refusals_is_counted_in_a_few_writes() {
     assert_eq!(refused.iter().map(|it| it["count"].as_u64().unwrap()).sum::<u64>(), FLOOD);
     assert!(refused.len() < 200 && applied().await - before < 20.0, "{}", refused.len());
 }
+
+#[tokio::test]
+async fn neither_hanging_up_nor_padding_a_name_hides_an_act() {
+    let server = Server::start().await;
+    let (admin, ann) = (User::of(&server, server.token()).await, User::add(&server, "ann").await);
+    let padded = format!("POST /v1/admin/users/{}ann/tokens", "%20".repeat(400));
+    for (user, request, kind, action) in [
+        (&ann, "POST /v1/me/tokens", "account", "token.add"),
+        (&admin, &padded, "admin", "POST /v1/admin/users/ ann/tokens"),
+    ] {
+        let body = json!({"device": kind}).to_string();
+        let mut exchange = user.begin(&server, request, body.len()).await;
+        assert_eq!(exchange.status().await, 100);
+        exchange.send(body.as_bytes()).await;
+        drop(exchange);
+
+        let event = wait_for("its record", async || {
+            let events = events(&server, &format!("kind={kind}")).await;
+            events.into_iter().find(|event| event["action"] == action)
+        });
+        let detail = event.await["detail"].take();
+        let tokens = ann.api.get("/v1/me/tokens").await.ok();
+        let newest = tokens["tokens"].as_array().unwrap().last().unwrap();
+        assert_eq!(detail, format!("{} for {kind}", text(&newest["tokenId"])));
+        wait_until("the server's log", async || server.log().contains(text(&detail))).await;
+    }
+}

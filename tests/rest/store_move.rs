@@ -1,7 +1,7 @@
 use std::fs;
 
 use super::Drive;
-use crate::harness::{Device, Fault, Garage, MIB, Proxy, noise};
+use crate::harness::{Device, Fault, Garage, MIB, Proxy, noise, wait_until};
 
 fn operator(drive: &Drive, garage: &Garage, endpoint: &str) -> Device {
     let device = garage
@@ -30,6 +30,11 @@ async fn a_store_moves_under_load_resumes_after_a_crash_and_stays_moved() {
     drop(held);
     drive.server.restart().await;
 
+    let recorded = async |kind: &str| {
+        let log = drive.api.get(&format!("/v1/admin/audit?kind={kind}")).await.ok();
+        let moves = log["events"].as_array().unwrap().iter().filter(|it| it["detail"] == url);
+        Vec::from_iter(moves.map(|event| event["count"].as_u64().unwrap()))
+    };
     // The first PUT is the probe, so the old store has been listed when the second is held.
     let mut held = proxy.inject_after(1, "PUT", Fault::HoldRequest(0));
     let (moved, ()) = tokio::join!(operator.json(&command), async {
@@ -37,10 +42,13 @@ async fn a_store_moves_under_load_resumes_after_a_crash_and_stays_moved() {
         for n in 40..50 {
             drive.put(&n.to_string(), content(n)).await.ok();
         }
+        wait_until("a poll", async || !recorded("adminRead").await.is_empty()).await;
         held.release();
     });
     assert!(moved["verifiedObjects"].as_u64() >= Some(50), "{moved}");
     assert!(moved["uploadedBytes"].as_u64() < Some(30 * 100_100), "{moved}");
+    let acts: u64 = recorded("admin").await.iter().sum();
+    assert!((2..=3).contains(&acts), "two starts, of which the crash may lose one, and an end");
     assert_eq!(operator.json(&command).await["done"], true);
 
     drive.put("50", content(50)).await.ok();

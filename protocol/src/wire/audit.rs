@@ -29,7 +29,7 @@ json! {
         pub action: String,
         /// For people.
         pub detail: String,
-        /// What an admin's route or a sign-in was answered with, if the caller waited for it.
+        /// What an admin's route or a sign-in was answered with.
         pub status: Option<u16>,
         /// How many times it happened.
         pub count: u64,
