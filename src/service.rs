@@ -23,6 +23,7 @@ mod links;
 mod mounts;
 pub(crate) mod query;
 mod quota;
+mod readiness;
 mod run;
 mod sessions;
 mod sharing;
@@ -122,6 +123,7 @@ pub(crate) struct Service {
     pub(crate) collection_turns: Turns,
     store_move: Mutex<Option<store_move::Running>>,
     backups: backup::Backups,
+    readiness: readiness::Readiness,
 }
 
 /// Locks by id, in bounded memory. Some ids share one.
@@ -167,6 +169,7 @@ impl Service {
             audit: Default::default(),
             store_move: Mutex::default(),
             backups: Default::default(),
+            readiness: Default::default(),
             cluster,
             groups,
             policy,
@@ -178,15 +181,6 @@ impl Service {
 
     pub(crate) async fn scope(self: &Arc<Self>, id: NamespaceId) -> Result<Scope> {
         Ok(Scope { service: self.clone(), space: self.directory.space(id).await? })
-    }
-
-    /// Succeeds if this node can serve any request.
-    pub(crate) async fn check(&self) -> Result<()> {
-        if self.stopping.is_cancelled() {
-            return Err(Problem::new(Code::Unavailable, "this node is stopping"));
-        }
-        self.groups.check().await?;
-        self.foundation.store.check().await.map_err(store_problem)
     }
 }
 

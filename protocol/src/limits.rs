@@ -31,6 +31,9 @@ pub const ACCOUNT_NAMESPACES: usize = 10_000;
 /// In characters.
 pub const PASSWORD_LENGTH: std::ops::RangeInclusive<usize> = 8..=1024;
 
+/// A request's line and headers, which anyone may send. It holds the longest path, all escaped.
+pub const HEAD_BYTES: u32 = 32 << 10;
+
 /// The body of a sign-in, which anyone may send.
 pub const SIGN_IN_BYTES: usize = 16 << 10;
 

@@ -18,6 +18,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use rustix::process::{Resource, getrlimit};
+use tidemark_protocol::limits::HEAD_BYTES;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
@@ -146,6 +147,7 @@ impl Arrival {
             let service = service_fn(move |request| busy(&watched, answer(request)));
             let mut builder = http2::Builder::new(TokioExecutor::new());
             builder.timer(TokioTimer::new()).keep_alive_interval(idle).adaptive_window(true);
+            builder.max_header_list_size(HEAD_BYTES);
             let connection = watcher.watch(builder.serve_connection(stream, service));
             tokio::spawn(async move {
                 tokio::select! {
@@ -156,6 +158,7 @@ impl Arrival {
         } else {
             let mut builder = http1::Builder::new();
             builder.timer(TokioTimer::new()).header_read_timeout(idle);
+            builder.max_header_size(HEAD_BYTES as usize);
             tokio::spawn(watcher.watch(builder.serve_connection(stream, service_fn(answer))));
         }
     }

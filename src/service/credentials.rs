@@ -1,6 +1,7 @@
 //! What users do for themselves: sign in, change their password, and manage their tokens.
 //!
-//! A token with any bound can do none of this but revoke itself, so it can never widen.
+//! A token with any bound can do none of this but revoke itself, so it can never widen. Revoking
+//! and changing the password do not count against the account's changes, which a thief could use up.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -57,7 +58,8 @@ impl Service {
         source: Source,
         request: wire::PasswordChange,
     ) -> Result<()> {
-        let (warrant, name) = (self.own_warrant(caller)?, &caller.account.name);
+        caller.unbounded()?;
+        let (warrant, name) = (Warrant::Token(caller.token), &caller.account.name);
         // A stolen token must be no faster a way to guess the password.
         self.gate.admit(source, name)?;
         if let (_, Some(stored)) = self.password_of(name.clone()).await? {
@@ -97,8 +99,15 @@ impl Service {
     }
 
     pub(crate) async fn revoke_own_token(&self, caller: &Caller, id: TokenId) -> Result<()> {
-        let warrant =
-            if id == caller.token { Warrant::Token(id) } else { self.own_warrant(caller)? };
+        if id != caller.token {
+            caller.unbounded()?;
+        }
+        // So that only as many reach the log as tokens were made.
+        let token = self.groups.read_control(move |control| control.token(id)).await?;
+        if token.is_none_or(|token| token.account != caller.account.id) {
+            return Err(Problem::new(Code::NotFound, format!("there is no token {id}")));
+        }
+        let warrant = Warrant::Token(caller.token);
         self.change_account(caller.account.id, warrant, Change::RevokeToken(id)).await?;
         self.audit(caller, AuditKind::Account, "token.revoke", &id.to_string());
         Ok(())

@@ -109,6 +109,7 @@ impl Access {
         if !request.preview {
             self.writing()?;
         }
+        self.bulk()?;
         let work = Rewinding { point, base: request.base_seq, preview: request.preview, listed };
         let target = self.target_or_root(request.file_id, request.path)?;
         self.send(Plan { target, device: request.device, work: Work::Rewind(work) }).await
@@ -143,7 +144,6 @@ impl Access {
     }
 
     async fn send<T: DeserializeOwned + Send + 'static>(&self, plan: Plan) -> Result<T> {
-        self.bulk()?;
         let (service, shard) = (self.scope.service.clone(), self.scope.shard());
         let errand = Errand::Plan(self.scope.id(), self.caller.token, Box::new(plan));
         joined(tokio::spawn(async move { errand.anywhere(&service, shard).await })).await
@@ -210,6 +210,11 @@ impl Access {
         Copying { version, to, on_conflict }: Copying,
         device: Option<String>,
     ) -> Result<wire::Copied> {
+        let source = target.clone();
+        let (is_file, _) = self.plan(move |it| Ok(it.version(&source, version).is_ok())).await?;
+        if !is_file {
+            self.bulk()?;
+        }
         let plan = move |reader: &Reader| reader.copy((&target, version), to, on_conflict);
         let ((steps, size), cursor) = self.plan(plan).await?;
         if on_conflict == OnConflict::Fail {

@@ -1,7 +1,7 @@
 use tidemark_client::{Client, Config};
 
 use super::*;
-use crate::harness::Proxy;
+use crate::harness::{Garage, Proxy};
 
 async fn until_limited(mut request: impl AsyncFnMut() -> Reply) -> u64 {
     let refused = wait_for("a 429", async || Some(request().await).filter(|it| it.status != 200));
@@ -45,7 +45,20 @@ async fn bulk_operations_have_a_rate_of_their_own() {
     let (ann, admin) = (User::add(&server, "ann").await, User::of(&server, server.token()).await);
     let wait = until_limited(async || ann.api.get(&ann.route("snapshot")).await).await;
     assert!((1..=60).contains(&wait));
-    ann.put("file", "other work goes on").await.ok();
+    ann.put("folder/file", "other work goes on").await.ok();
+    let copy = async |path| {
+        ann.api
+            .post(
+                &ann.route("copy"),
+                json!({"path": path, "to": rand::random::<u64>().to_string()}),
+            )
+            .await
+    };
+    let rewind =
+        async || ann.api.post(&ann.route("rewind"), json!({"seq": 1, "preview": true})).await;
+    copy("folder").await.problem(429, "rate_limited");
+    rewind().await.problem(429, "rate_limited");
+    copy("folder/file").await.ok();
     for _ in 0..5 {
         admin.api.get(&admin.route("snapshot")).await.ok();
     }
@@ -120,4 +133,48 @@ async fn heavy_json_counts_as_an_upload_whether_or_not_its_length_is_declared() 
     for is_declared in [true, false] {
         assert_eq!([send(1, is_declared).await, send(MIB / 8, is_declared).await], [200, 429]);
     }
+}
+
+#[tokio::test]
+async fn an_account_that_has_used_up_its_changes_can_still_shut_a_token_out() {
+    let server = Server::start().await;
+    let ann = User::with_password(&server, "ann").await;
+    let (thief, accomplice) = (ann.bounded(json!({})).await, ann.bounded(json!({})).await);
+    let use_up = async || {
+        while thief.api.post("/v1/me/tokens", json!({"device": ""})).await.status == 400 {}
+        assert!(thief.works().await);
+    };
+    use_up().await;
+    let revoked = ann.api.delete(&format!("/v1/me/tokens/{}", accomplice.token_id)).await;
+    use_up().await;
+    let change =
+        json!({"currentPassword": PASSWORD, "password": "a new one", "revokeTokens": true});
+    let changed = put_json(&ann.api, "/v1/me/password", change).await;
+    assert_eq!((revoked.status, changed.status, thief.works().await), (204, 204, false));
+}
+
+#[tokio::test]
+async fn a_head_may_hold_the_longest_path_and_not_much_more() {
+    let server = Server::start().await;
+    let ann = User::add(&server, "ann").await;
+    let longest = vec!["\u{e9}".repeat(127); 16].join("/");
+    ann.put(&longest, "content").await.ok();
+    let mut endless = Exchange(TcpStream::connect(server.address()).await.unwrap());
+    endless
+        .send(format!("GET /healthz HTTP/1.1\r\nX-Long: {}", "x".repeat(40_000)).as_bytes())
+        .await;
+    assert_eq!(endless.status().await, 431);
+}
+
+#[tokio::test]
+async fn a_crowd_that_asks_whether_the_node_is_ready_shares_its_requests_to_the_store() {
+    const CROWD: usize = 200;
+    let garage = Garage::start().await;
+    let proxy = Proxy::to(garage.address()).await;
+    let server = Server::builder().store(&garage).env("AWS_ENDPOINT", proxy.url()).start().await;
+    let (anyone, before) = (server.api().with_token(None), proxy.exchanges("HEAD").len());
+    let replies = futures::future::join_all((0..CROWD).map(|_| anyone.get("/readyz"))).await;
+    assert!(replies.iter().all(|reply| reply.status == 200));
+    let asked = proxy.exchanges("HEAD").len() - before;
+    assert!((1..CROWD / 2).contains(&asked), "{asked}");
 }
