@@ -3,6 +3,7 @@
 mod commands;
 mod devices;
 mod jobs;
+mod links;
 mod members;
 
 use serde_json::{Value, json};

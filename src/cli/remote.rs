@@ -96,6 +96,12 @@ impl Remote {
         self.mounts.iter().find_map(through).unwrap_or_else(|| (self.namespace, path.clone()))
     }
 
+    /// `folder` is a path as the server spells it.
+    pub(super) fn mounts_below(&self, folder: &str) -> impl Iterator<Item = &String> {
+        let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
+        self.mounts.iter().map(|(_, path)| path).filter(move |path| path.starts_with(&prefix))
+    }
+
     /// The reverse of [`Self::route`].
     pub(super) fn shown(&self, namespace: NamespaceId, path: &str) -> String {
         match self.mounts.iter().find(|(mounted, _)| *mounted == namespace) {

@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 use tidemark_client::Progress;
 use tidemark_protocol::wire::Entry;
 
-use super::output::{Output, size, to_stdout};
+use super::output::{Output, note, size, to_stdout};
 use super::remote::Remote;
 use super::report::Report;
 
@@ -22,6 +22,9 @@ pub(super) async fn get(
     out: Output,
 ) -> Result<ExitCode> {
     ensure!(folder.version.is_none(), "{} is not a folder; get it without --zip", folder.path);
+    for mount in remote.mounts_below(&folder.path) {
+        note(format!("{mount} is a shared folder, and is left out; it has a zip of its own"));
+    }
     let Some(target) = target else {
         let print = |piece: Bytes| to_stdout(|stdout| stdout.write_all(&piece));
         return copy(remote, folder, &Progress::default(), print).await.map(|()| ExitCode::SUCCESS);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tidemark_protocol::wire::MemberRole;
-use tidemark_protocol::{Code, EntryId, LinkId, NamespaceId, Problem};
+use tidemark_protocol::{Code, LinkId, NamespaceId, Problem};
 use tidemark_storage::control::{Account, Link};
 use tidemark_storage::namespace::{Action, Done};
 
@@ -95,8 +95,6 @@ impl Access {
 #[derive(Clone)]
 pub(crate) struct Visit {
     pub(super) link: Arc<Link>,
-    /// The link's, under the id that it has now.
-    pub(super) entry: EntryId,
     pub(super) scope: Scope,
     entry_seen: Instant,
 }
@@ -110,27 +108,25 @@ pub(super) fn dead_link() -> Problem {
 impl Service {
     /// The secret and the password are for the caller to check.
     pub(super) async fn visit(self: &Arc<Self>, id: LinkId) -> Result<Visit> {
-        let entry_seen = Instant::now();
-        let first = self.directory.link(id).await?.0.entry;
-        let at = async |entry: EntryId| {
-            let (link, scope) = self.standing_link(id, entry.namespace).await?;
-            scope.ask(query::PathOf { id: entry }).await?;
-            Ok(Visit { link, entry, scope, entry_seen })
-        };
-        match unless_absent(at(first).await)? {
+        let link = self.directory.link(id).await?.0.clone();
+        match unless_absent(self.visit_in_place(id).await)? {
             Some(visit) => Ok(visit),
-            None => at(Box::pin(self.forwarded(first)).await?.ok_or_else(dead_link)?).await,
+            None if Box::pin(self.repoint_link(&link)).await? => self.visit_in_place(id).await,
+            None => Err(dead_link()),
         }
     }
 
+    async fn visit_in_place(self: &Arc<Self>, id: LinkId) -> Result<Visit> {
+        let entry_seen = Instant::now();
+        let (link, scope) = self.standing_link(id).await?;
+        scope.ask(query::PathOf { id: link.entry }).await?;
+        Ok(Visit { link, scope, entry_seen })
+    }
+
     /// A link that works if its entry is there. It costs lookups in memory, as a rule.
-    async fn standing_link(
-        self: &Arc<Self>,
-        id: LinkId,
-        namespace: NamespaceId,
-    ) -> Result<(Arc<Link>, Scope)> {
+    async fn standing_link(self: &Arc<Self>, id: LinkId) -> Result<(Arc<Link>, Scope)> {
         let (link, maker) = &*self.directory.link(id).await?;
-        let scope = self.scope(namespace).await?;
+        let scope = self.scope(link.entry.namespace).await?;
         let may_read = maker.is_active() && right_of_account(maker, &scope).is_some();
         if may_read && !link.has_expired(now()) {
             Ok((link.clone(), scope))
@@ -146,9 +142,9 @@ impl Visit {
         const ENTRY_TRUSTED: Duration = Duration::from_secs(1);
         let (service, id) = (&self.scope.service, self.link.id);
         if self.entry_seen.elapsed() < ENTRY_TRUSTED {
-            service.standing_link(id, self.entry.namespace).await?;
+            service.standing_link(id).await?;
         } else {
-            self.entry_seen = service.visit(id).await?.entry_seen;
+            *self = service.visit(id).await?;
         }
         Ok(())
     }

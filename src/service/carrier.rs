@@ -202,6 +202,7 @@ impl Carrier {
         }
         let author = self.author().await;
         self.depart(Depart::Retire { author: author.clone(), mount }).await?;
+        self.service.repoint_links(self.job.source.namespace).await?;
         self.arrive(Arrive::Close { is_whole: true, author }).await.map(drop)
     }
 
@@ -211,6 +212,9 @@ impl Carrier {
             Err(problem) if problem.code == Code::Conflict => true,
             abandoned => abandoned.map(|_| false)?,
         };
+        if is_whole {
+            self.service.repoint_links(self.job.source.namespace).await?;
+        }
         match unless_absent(
             self.arrive(Arrive::Close { is_whole, author: self.author().await }).await,
         )? {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tidemark_protocol::wire::{self, AuditKind, Kind, LinkState};
-use tidemark_protocol::{Code, EntryId, LinkId, Problem};
+use tidemark_protocol::{Code, EntryId, LinkId, NamespaceId, Problem, limits};
 use tidemark_storage::control::{Change, Link, Warrant};
 use tidemark_storage::namespace::Target;
 use tidemark_storage::{Page, Paging};
@@ -93,6 +93,27 @@ impl Service {
         Ok(())
     }
 
+    /// After a share or a move, so that the owner of the new place can list and revoke them.
+    pub(super) async fn repoint_links(self: &Arc<Self>, source: NamespaceId) -> Result<()> {
+        let mut from = Some(Vec::new());
+        while let Some(start) = from {
+            let paging = Paging { from: start, limit: limits::DEFAULT_PAGE_ITEMS };
+            let page = self.groups.read_control(move |it| it.links_into(source, &paging)).await?;
+            let repoint = |link: Link| async move { self.repoint_link(&link).await.map(drop) };
+            let links = stream::iter(page.records).map(Ok).boxed();
+            links.try_for_each_concurrent(PARALLEL_LINKS, repoint).await?;
+            from = page.next;
+        }
+        Ok(())
+    }
+
+    /// Gives whether its entry had been carried to another namespace.
+    pub(super) async fn repoint_link(self: &Arc<Self>, link: &Link) -> Result<bool> {
+        let Some(entry) = self.forwarded(link.entry).await? else { return Ok(false) };
+        let change = Change::RepointLink(link.id, entry);
+        Ok(unless_absent(self.change_account(link.maker, Warrant::Admin, change).await)?.is_some())
+    }
+
     async fn describe_links(
         self: &Arc<Self>,
         caller: &Arc<Caller>,
@@ -111,13 +132,11 @@ impl Service {
         link: Link,
         base: &str,
     ) -> Result<wire::Link> {
-        let Link { id, maker, entry, created_at, expires_at, .. } = link;
-        let visit = unless_absent(self.visit(id).await)?;
-        let entry = visit.as_ref().map_or(entry, |visit| visit.entry);
-        let state = match visit {
-            Some(_) => LinkState::Active,
-            None if link.has_expired(now()) => LinkState::Expired,
-            None => LinkState::Dormant,
+        let Link { id, maker, created_at, expires_at, .. } = link;
+        let (state, entry) = match unless_absent(self.visit(id).await)? {
+            Some(visit) => (LinkState::Active, visit.link.entry),
+            None if link.has_expired(now()) => (LinkState::Expired, link.entry),
+            None => (LinkState::Dormant, link.entry),
         };
         let path = async {
             let access = self.access(caller.clone(), entry.namespace).await?;

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use tidemark_protocol::wire::{self, AuditEvent, AuditKind};
-use tidemark_protocol::{Code, Path, Problem};
+use tidemark_protocol::{Code, EntryId, Path, Problem};
 use tidemark_storage::Paging;
 use tidemark_storage::namespace::{Holding, Reached};
 
 use super::access::dead_link;
+use super::query::Query;
 use super::transfer::Recipient;
-use super::{Opened, Result, Service, Visit, Zip, now, query};
+use super::{Opened, Result, Service, Visit, Zip, now, query, unless_absent};
 use crate::auth::Source;
 
 /// What a visitor has sent.
@@ -66,17 +67,18 @@ impl Visit {
     }
 
     /// `path` starts at the link's entry, here and below.
-    pub(crate) async fn list(&self, path: Path, paging: Paging) -> Result<wire::PublicListing> {
-        let mut listing = self.scope.ask(query::Show { top: self.entry, path, paging }).await?;
+    pub(crate) async fn list(mut self, path: Path, paging: Paging) -> Result<wire::PublicListing> {
+        let show = |top| query::Show { top, path: path.clone(), paging: paging.clone() };
+        let mut listing = self.ask(show).await?;
         if listing.entry.name.is_empty() {
             listing.entry.name = self.scope.root_name();
         }
         Ok(listing)
     }
 
-    pub(crate) async fn open(&self, path: Path) -> Result<Offer> {
+    pub(crate) async fn open(mut self, path: Path) -> Result<Offer> {
         let Reached { name, holding } =
-            self.scope.ask(query::Reach { top: self.entry, path }).await?;
+            self.ask(|top| query::Reach { top, path: path.clone() }).await?;
         let name = name.map_or_else(|| self.scope.root_name(), |name| name.to_string());
         let to = Recipient::Visitor(self.clone());
         Ok(match holding {
@@ -88,6 +90,15 @@ impl Visit {
                 Offer::Folder(Zip { to, name, entries, descent })
             }
         })
+    }
+
+    /// The entry may have been carried to another namespace since the visitor was let in.
+    async fn ask<Q: Query>(&mut self, about: impl Fn(EntryId) -> Q) -> Result<Q::Answer> {
+        if let Some(answer) = unless_absent(self.scope.ask(about(self.link.entry)).await)? {
+            return Ok(answer);
+        }
+        *self = self.scope.service.visit(self.link.id).await?;
+        self.scope.ask(about(self.link.entry)).await
     }
 }
 

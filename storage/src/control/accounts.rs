@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::Role;
-use tidemark_protocol::{AccountId, Code, LinkId, NamespaceId, TokenId, limits};
+use tidemark_protocol::{AccountId, Code, EntryId, LinkId, NamespaceId, TokenId, limits};
 use tidemark_raft::{Fault, kv};
 
 use super::records::keys;
@@ -35,6 +35,8 @@ pub enum Change {
     Recover(Token),
     AddLink(Link),
     RevokeLink(LinkId),
+    /// A share or a move has given its entry this id.
+    RepointLink(LinkId, EntryId),
 }
 
 /// What a change rests on. It is checked again in apply, so that a thief who races a revocation or
@@ -87,6 +89,7 @@ pub(super) fn change(
         }
         Change::AddLink(link) => links::add(state, clock, &link)?,
         Change::RevokeLink(link) => links::revoke(state, id, link)?,
+        Change::RepointLink(link, entry) => links::repoint(state, link, entry)?,
         Change::SetRole(role) => account.role = role,
         Change::SetDisabled(false) if account.deleted_at.is_some() => {
             return refuse(Code::Conflict, "that account has been deleted; undelete it first");

@@ -71,6 +71,13 @@ pub(super) fn revoke(state: &mut dyn kv::Write, maker: AccountId, id: LinkId) ->
     }
 }
 
+/// A link that has been revoked meanwhile stays so.
+pub(super) fn repoint(state: &mut dyn kv::Write, id: LinkId, entry: EntryId) -> Result<(), Fault> {
+    let Some(link) = record(id).get(state)? else { return Ok(()) };
+    erase(state, &link);
+    store(state, &Link { entry, ..link })
+}
+
 /// Gives how many it chose.
 pub(super) fn remove(
     state: &mut dyn kv::Write,
