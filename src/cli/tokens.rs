@@ -61,7 +61,7 @@ impl Command {
             Self::Add(new) => {
                 show_once(&client.create_own_token(&new.resolve(&client).await?).await?, out)
             }
-            Self::List => list(client.own_tokens().await?, out),
+            Self::List => list(&client, client.own_tokens().await?, out).await,
             Self::Revoke { token_id } => {
                 client.revoke_own_token(token_id).await?;
                 revoked(token_id, out)
@@ -78,7 +78,8 @@ pub(super) fn show_once(credential: &Credential, out: Output) -> Result<()> {
     out.result(credential, [&credential.token])
 }
 
-pub(super) fn list(tokens: Vec<Token>, out: Output) -> Result<()> {
+pub(super) async fn list(client: &Client, tokens: Vec<Token>, out: Output) -> Result<()> {
+    let in_use = client.me().await?.token_id;
     let row = |it: &Token| {
         [
             it.token_id.to_string(),
@@ -86,7 +87,7 @@ pub(super) fn list(tokens: Vec<Token>, out: Output) -> Result<()> {
             it.expires_at.map_or("never".into(), local_time),
             if it.read_only { "read" } else { "write" }.into(),
             it.namespace_id.map_or("all".into(), |id| id.to_string()),
-            it.device.clone(),
+            format!("{}{}", it.device, if it.token_id == in_use { " (this one)" } else { "" }),
         ]
     };
     let heading = ["ID", "CREATED", "EXPIRES", "MAY", "NAMESPACE", "DEVICE"];

@@ -117,7 +117,7 @@ impl TokenCommand {
             Self::Add { user, new } => {
                 show_once(&client.create_token(&user, &new.resolve(client).await?).await?, out)
             }
-            Self::List { user } => tokens::list(client.tokens(&user).await?, out),
+            Self::List { user } => tokens::list(client, client.tokens(&user).await?, out).await,
             Self::Revoke { token_id } => {
                 client.revoke_token(token_id).await?;
                 tokens::revoked(token_id, out)

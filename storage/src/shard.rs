@@ -89,3 +89,38 @@ impl Watchers {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tidemark_protocol::{Case, Code};
+
+    use super::*;
+    use crate::content::PackId;
+    use crate::namespace::{Location, Placement};
+
+    #[test]
+    fn a_namespace_that_is_destroyed_leaves_nothing_and_takes_nothing_of_its_neighbours() {
+        let apply = |state: &mut kv::Memory, command| {
+            Shard::default().apply(state, Stamp { time_ms: 1, era: 1 }, command).unwrap()
+        };
+        let register = |id| {
+            let chunk = tidemark_protocol::Chunk::of(b"x");
+            let location = Location { pack: PackId(1), offset: 1, length: 2 };
+            let placements = vec![Placement { chunk, location, damaged: false }];
+            Command::Namespace(id, Action::Register { placements, hits: Vec::new(), hold: None })
+        };
+        let holding = |ids: &[u64]| {
+            let mut state = kv::Memory::default();
+            for id in ids.iter().copied().map(NamespaceId) {
+                apply(&mut state, Command::Namespace(id, Action::Create(Case::default()))).unwrap();
+                apply(&mut state, register(id)).unwrap();
+            }
+            state
+        };
+        let mut state = holding(&[1, 2, 3]);
+        apply(&mut state, Command::Destroy(NamespaceId(2))).unwrap();
+        let late = apply(&mut state, register(NamespaceId(2)));
+        assert_eq!(late.unwrap_err().code, Code::NotFound);
+        assert_eq!(state, holding(&[1, 3]));
+    }
+}

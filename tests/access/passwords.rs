@@ -6,6 +6,8 @@ async fn a_password_is_set_used_changed_and_reset_from_the_command_line() {
     let (admin, laptop) = (server.device(), Device::default());
     let add = ["admin", "user", "add", "Ann", "--password"];
     admin.run_with_stdin(&add, "short\n").await.failed_with("8 to 1024 characters");
+    let misspelt = json!({"name": "Ann", "pasword": PASSWORD});
+    server.api().post("/v1/admin/users", misspelt).await.problem(400, "invalid_request");
     let first = admin.run_with_stdin(&add, "with spaces \n").await.ok();
     let first = User::of(&server, first.trim()).await;
 
@@ -13,7 +15,7 @@ async fn a_password_is_set_used_changed_and_reset_from_the_command_line() {
     laptop.run_with_stdin(&login, "with spaces").await.failed_with("password is wrong");
     let said = laptop.run_with_stdin(&login, "\u{feff}with spaces \r\n\r\n").await.ok();
     assert!(said.contains("as Ann"), "{said}");
-    assert!(laptop.ok(&["token", "list"]).await.contains("laptop"));
+    assert!(laptop.ok(&["token", "list"]).await.ends_with("laptop (this one)\n"));
 
     let change = ["password", "--revoke-tokens"];
     laptop.run_with_stdin(&change, "a guess\nsecond one\n").await.failed_with("is wrong");

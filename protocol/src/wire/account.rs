@@ -52,6 +52,7 @@ json! {
 
     /// `POST /v1/admin/users`, which gives a `Credential`.
     #[derive(Default)]
+    #[serde(deny_unknown_fields)]
     pub struct NewAccount {
         pub name: String,
         #[serde(default)]
