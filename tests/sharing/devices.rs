@@ -230,3 +230,22 @@ async fn a_private_folder_never_goes_up_into_a_mount_of_its_name_or_with_one_ins
     assert!(bob.sync_holding().await.contains("cannot be inside another"));
     assert_eq!(ann.ok("ls team").await, "a\nsub/\n");
 }
+
+#[tokio::test]
+async fn what_is_put_in_a_folder_after_it_was_dragged_out_is_not_shared() {
+    let Team { ann, bob, namespace, server: _server } = Team::new("").await;
+    ann.put("team/other/c", "gamma").await;
+    bob.sync().await;
+    fs::create_dir(bob.device.path("d/new")).unwrap();
+    for folder in ["sub", "other"] {
+        bob.rename(&format!("d/team/{folder}"), &format!("d/new/{folder}"));
+        std::os::unix::fs::symlink("private", bob.device.path(format!("d/new/{folder}/link")))
+            .unwrap();
+    }
+    ann.ok("mv team/other team/renamed").await;
+    bob.sync().await;
+    assert_eq!(bob.ok("ls -r new").await, "other/\nother/c\nother/link\nsub/\nsub/b\nsub/link\n");
+    assert_eq!(ann.ok("ls -r team").await, "a\nrenamed/\nrenamed/c\n");
+    let feed = format!("/v1/changes?namespaceId={namespace}");
+    assert!(!ann.api.get(&feed).await.text().contains("private"));
+}

@@ -31,6 +31,9 @@ impl Planner<'_> {
     /// For a node that both sides have. It rests once they agree.
     pub(super) fn agree_on_place(&self, id: NodeId, synced: &Synced) -> Decision {
         let Some(to) = self.follower(id) else { return Ok(Step::Rest) };
+        if let Some(step) = self.cross(id, synced, to) {
+            return Ok(step);
+        }
         let (source, target) = (self.trees.item(to.other(), id), self.trees.item(to, id));
         if to == Side::Local && self.is_excluded(source) {
             // To this device, it has left the server.
@@ -45,16 +48,6 @@ impl Planner<'_> {
             || self.trees.lineage(to, source.parent).any(|above| above == id)
         {
             return Ok(Step::Wait);
-        }
-        if to == Side::Remote
-            && let destination = self.trees.namespace_below(source.parent)
-            && destination != self.trees.namespace_of(id)
-        {
-            return Ok(match self.trees.realm.bar(destination) {
-                _ if self.trees.holds_mount(id) => Step::Hold(Reason::NestedShare),
-                Some(_) => Step::Hold(Reason::ReadOnly),
-                None => note(id, Note::Cross),
-            });
         }
         let renamed = source.name != *synced.name(to.other());
         let name = if renamed { &source.name } else { synced.name(to) };
@@ -73,6 +66,24 @@ impl Planner<'_> {
                 change(id, to, moved)
             }
         })
+    }
+
+    /// For a node that was moved here into another namespace. It waits for nothing and yields to no
+    /// move on the server, since until it has crossed, what is put in it goes to the one that it left.
+    fn cross(&self, id: NodeId, synced: &Synced, follower: Side) -> Option<Step> {
+        let parent = self.trees.item(Side::Local, id).parent;
+        let is_carried =
+            follower == Side::Remote || (parent != synced.item.parent && self.mode == Mode::TwoWay);
+        let destination = self.trees.namespace_below(parent);
+        if !is_carried || destination == self.trees.namespace_of(id) {
+            return None;
+        }
+        let refusal = match self.trees.realm.bar(destination) {
+            _ if self.trees.holds_mount(id) => Reason::NestedShare,
+            Some(_) => Reason::ReadOnly,
+            None => return Some(note(id, Note::Cross)),
+        };
+        (follower == Side::Remote).then_some(Step::Hold(refusal))
     }
 
     /// The side that must move to match the other.
