@@ -1,6 +1,6 @@
 # Each target installs what it lacks. ARGS is passed on to what it runs.
 
-.PHONY: run test lint release bench simulate fuzz schemathesis jepsen jepsen-planted setup
+.PHONY: run test lint release bench simulate fuzz schemathesis opensearch jepsen jepsen-planted setup
 
 run: release
 	target/release/tidemark serve $(ARGS)
@@ -38,6 +38,11 @@ schemathesis:
 	scripts/setup schemathesis
 	cargo build --locked
 	scripts/schemathesis target/debug/tidemark $(ARGS)
+
+# The tests of search, against a real OpenSearch.
+opensearch:
+	scripts/setup opensearch
+	cargo test --locked --workspace --test main -- --ignored opensearch $(ARGS)
 
 jepsen: release
 	scripts/setup jepsen

@@ -16,7 +16,9 @@ mod history;
 mod links;
 mod openapi;
 mod public;
+mod records;
 mod reply;
+mod search;
 mod sessions;
 mod sharing;
 mod tree;
@@ -75,6 +77,8 @@ pub(crate) fn router(
         public::routes(),
         sessions::routes(),
         feed::routes(),
+        records::routes(),
+        search::routes(),
         health::routes(),
     ];
     let (router, document) = parts.into_iter().fold(Routes::new(), Routes::merge).split_for_parts();

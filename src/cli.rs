@@ -13,6 +13,7 @@ mod devices;
 mod failure;
 mod get;
 mod history;
+mod index;
 mod job;
 mod link;
 mod login;
@@ -23,6 +24,7 @@ mod put;
 mod remote;
 mod report;
 mod rewind;
+mod search;
 #[cfg(feature = "server")]
 mod serve;
 mod share;
@@ -78,6 +80,8 @@ enum Command {
     Status(status::Args),
     /// List a folder
     Ls(ls::Args),
+    /// Find files and folders by name and by content
+    Search(search::Args),
     /// Upload files or folders
     Put(put::Args),
     /// Download files or folders
@@ -120,6 +124,10 @@ enum Command {
     /// Grow, inspect and repair a cluster
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// What a server starts to parse one document
+    #[cfg(feature = "server")]
+    #[command(hide = true)]
+    ExtractText,
 }
 
 pub(crate) fn main() -> ExitCode {
@@ -128,6 +136,9 @@ pub(crate) fn main() -> ExitCode {
     let result = match cli.command {
         #[cfg(feature = "server")]
         Command::Serve(args) => args.run(),
+        #[cfg(feature = "server")]
+        Command::ExtractText => return tidemark_text::child::main(),
+        Command::Search(args) => as_client(args.run(out)),
         Command::Login(args) => as_client(args.run(out)),
         Command::Password(args) => as_client(args.run(out)),
         Command::Token(command) => as_client(command.run(out)),

@@ -8,13 +8,21 @@ mod aws;
 mod backup;
 mod cli;
 #[cfg(feature = "server")]
+mod gentle;
+#[cfg(feature = "server")]
 mod jobs;
 #[cfg(feature = "server")]
 mod metrics;
 #[cfg(feature = "server")]
 mod node;
 #[cfg(feature = "server")]
+mod scan;
+#[cfg(feature = "server")]
+mod search;
+#[cfg(feature = "server")]
 mod service;
+#[cfg(feature = "server")]
+mod views;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

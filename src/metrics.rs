@@ -6,6 +6,8 @@ use prometheus::{
 };
 use tidemark_protocol::wire::GcReport;
 
+use crate::views::Gauges;
+
 pub(crate) struct Metrics {
     pub(crate) registry: Registry,
     pub(crate) request_seconds: HistogramVec,
@@ -24,6 +26,7 @@ pub(crate) struct Metrics {
     pub(crate) scrubbed_bytes: IntCounter,
     pub(crate) inconsistencies: IntCounter,
     pub(crate) collection: Collection,
+    pub(crate) views: Gauges,
 }
 
 /// Counted on the node that led each pass.
@@ -96,6 +99,7 @@ impl Metrics {
                 "Records that the scrub found to disagree",
             )?,
             collection: Collection::new(&registry)?,
+            views: Gauges::new(&registry)?,
             registry,
         })
     }
@@ -139,11 +143,11 @@ impl Collection {
     }
 }
 
-fn options(name: &str, help: &str) -> Opts {
+pub(crate) fn options(name: &str, help: &str) -> Opts {
     Opts::new(name, help).namespace("tidemark")
 }
 
-fn register<C: Collector + Clone + 'static>(
+pub(crate) fn register<C: Collector + Clone + 'static>(
     registry: &Registry,
     metric: C,
 ) -> prometheus::Result<C> {

@@ -30,9 +30,10 @@ pub(crate) use self::rescue::recover_admin;
 use self::tls::Tls;
 pub(crate) use self::whereabouts::Whereabouts;
 use crate::api::{self, Front};
-use crate::jobs;
 use crate::metrics::Metrics;
+use crate::search::Search;
 use crate::service::Service;
+use crate::{jobs, scan, search};
 
 /// How long a stop waits to write the audit log, as when there is no quorum.
 const LAST_WRITE: std::time::Duration = std::time::Duration::from_secs(2);
@@ -80,7 +81,10 @@ async fn serve(
     }
     let parts = founding::resume(whereabouts, data, &groups).await?;
     cluster.settle().await?;
-    let service = Service::new(cluster.clone(), parts, config.policy, metrics, stopping.clone());
+    let id = groups.peek_control(|control| control.cluster()).await?.context("no cluster")?.id;
+    let search = Search::new(config.search.clone(), data.index()?, format!("tidemark-{id}"))?;
+    let service =
+        Service::new(cluster.clone(), parts, config.policy, search, metrics, stopping.clone());
     let first_start = founding::ensure_admin(&service, data).await?;
     let mut membership = AbortOnDropHandle::new(tokio::spawn(cluster.run(&service)));
 
@@ -90,6 +94,10 @@ async fn serve(
         tokio::spawn(jobs::backup::run(service.clone(), schedule));
     }
     tokio::spawn(jobs::carry::run(service.clone()));
+    if let Some(clamd) = config.clamd.clone() {
+        tokio::spawn(scan::run(service.clone(), clamd));
+    }
+    tokio::spawn(search::run(service.clone()));
     tokio::spawn(jobs::scrub::run(service.clone()));
     tokio::spawn(jobs::maintenance::run(service.clone()));
     let serving = tokio::spawn(listener::serve(

@@ -8,6 +8,7 @@ mod access;
 mod accounts;
 mod audit;
 mod backup;
+mod capture;
 mod carrier;
 mod credentials;
 mod damage;
@@ -42,7 +43,7 @@ use tidemark_protocol::{Code, NamespaceId, Problem, Time, wire};
 use tidemark_raft::{GroupId, View};
 use tidemark_storage::content::{Key, Packer, Store, StoreError};
 use tidemark_storage::namespace::request::{Asker, Prepared};
-use tidemark_storage::namespace::{Action, Done, Retention};
+use tidemark_storage::namespace::{Action, Author, Done, Reader, Retention};
 use tidemark_storage::{Refusal, shard};
 use tokio::sync::{Mutex, MutexGuard, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -50,6 +51,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::access::{Access, Visit};
 pub(crate) use self::accounts::{Admin, check_account_name};
 pub(crate) use self::backup::Target;
+pub(crate) use self::capture::Start;
 pub(crate) use self::carrier::Pace;
 pub(crate) use self::download::{Download, Opened};
 pub(crate) use self::history::Plan;
@@ -61,9 +63,12 @@ pub(crate) use self::upload::{Body, Checksum, PutFile};
 pub(crate) use self::visit::{Knock, Offer, for_visitor};
 pub(crate) use self::zip::Zip;
 use crate::auth::{Directory, Gate, LinkKey, Passwords, Space};
+use crate::gentle::gently;
 use crate::metrics::Metrics;
 use crate::node::groups::Groups;
 use crate::node::{Cluster, Keyring, Whereabouts};
+use crate::scan::Scanning;
+use crate::search::Search;
 
 pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
 
@@ -108,6 +113,8 @@ pub(crate) struct Service {
     pub(crate) limits: limits::Limits,
     /// For all the visitors of an account's links, so that they cannot hold up its own work.
     visitor_limits: limits::Limits,
+    pub(crate) search: Search,
+    pub(crate) scanning: Scanning,
     gate: Gate,
     link_gate: Gate,
     link_key: LinkKey,
@@ -148,6 +155,7 @@ impl Service {
         cluster: Arc<Cluster>,
         foundation: Foundation,
         policy: Policy,
+        search: Search,
         metrics: Arc<Metrics>,
         stopping: CancellationToken,
     ) -> Arc<Self> {
@@ -170,6 +178,8 @@ impl Service {
             store_move: Mutex::default(),
             backups: Default::default(),
             readiness: Default::default(),
+            scanning: Scanning::default(),
+            search,
             cluster,
             groups,
             policy,
@@ -212,6 +222,13 @@ impl Scope {
         self.service.groups.ask(self.space.record.shard, self.id(), query).await
     }
 
+    /// For a long read that nobody waits for. It gives way to requests.
+    pub(crate) async fn ask_gently<Q: Query>(&self, query: Q) -> Result<Q::Answer> {
+        let (id, view) = (self.id(), self.service.groups.view(self.shard()).await?);
+        let Some(view) = view else { return self.ask(query).await };
+        Ok(gently(move || query.run(&Reader::open(&view, id)?)).await?)
+    }
+
     pub(crate) async fn propose(&self, action: Action) -> Result<Done> {
         self.service
             .groups
@@ -231,6 +248,14 @@ impl Scope {
 }
 
 impl Access {
+    pub(crate) fn id(&self) -> NamespaceId {
+        self.scope.id()
+    }
+
+    pub(crate) fn shard(&self) -> GroupId {
+        self.scope.shard()
+    }
+
     pub(crate) async fn ask<Q: Query>(&self, query: Q) -> Result<Q::Answer> {
         self.scope.ask(query).await
     }
@@ -308,7 +333,7 @@ pub(crate) async fn joined<T>(task: impl Future<Output = Result<T, tokio::task::
 }
 
 /// Runs `work` even while nobody polls for it, until the returned future is dropped.
-fn in_background<T: Send + 'static>(
+pub(crate) fn in_background<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> impl Future<Output = T> {
     joined(tokio_util::task::AbortOnDropHandle::new(tokio::spawn(work)))

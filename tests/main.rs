@@ -8,6 +8,7 @@ mod faults;
 mod fuzz;
 pub mod harness;
 mod rest;
+mod search;
 mod sharing;
 mod sync;
 

@@ -68,6 +68,12 @@ impl Rest {
         Ok(serde_json::from_slice(&self.post(route, json.to_string()).await?)?)
     }
 
+    pub(crate) async fn put_json(&mut self, route: &str, json: Value) -> Result<()> {
+        let body = Some(("application/json", json.to_string().into()));
+        self.send(Method::PUT, route, body).await?.collect().await?;
+        Ok(())
+    }
+
     pub(crate) async fn post_bytes(&mut self, route: &str, content: Bytes) -> Result<()> {
         self.send_bytes(Method::POST, route, content).await
     }

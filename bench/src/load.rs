@@ -76,3 +76,10 @@ pub(crate) async fn beside<W: 'static, T>(
     };
     Ok((workers, measured, result))
 }
+
+/// In seconds.
+pub(crate) async fn timed<T>(work: impl Future<Output = Result<T>>) -> Result<(f64, T)> {
+    let started = Instant::now();
+    let result = work.await?;
+    Ok((started.elapsed().as_secs_f64(), result))
+}

@@ -22,9 +22,10 @@ pub(crate) struct Scale {
     pub(crate) idle: Duration,
     /// Before a trial. For 5 s after a delete, ext4 may be slow to make files.
     pub(crate) rest: Duration,
-    /// The part of the source tree that is synced, and the part that is renamed.
+    /// The part of the source tree that is synced, the part that is renamed, and the part that is searched.
     pub(crate) tree: &'static str,
     pub(crate) renamed: &'static str,
+    pub(crate) searched: &'static str,
     pub(crate) big_file_bytes: usize,
     pub(crate) unchanged_files: usize,
     pub(crate) most_files: usize,
@@ -41,6 +42,7 @@ impl Scale {
         rest: Duration::from_secs(6),
         tree: "tree",
         renamed: "tree/Documentation",
+        searched: "linux",
         big_file_bytes: 1 << 30,
         unchanged_files: 100_000,
         most_files: 1_000_000,
@@ -56,6 +58,7 @@ impl Scale {
         rest: Duration::ZERO,
         tree: "tree/net",
         renamed: "tree/kernel",
+        searched: "tree/net",
         big_file_bytes: 64 << 20,
         unchanged_files: 5000,
         most_files: 10_000,
@@ -86,6 +89,19 @@ impl Rig {
         sleep(self.scale.rest).await;
         let result = work(&Trial { rig: self, dir: dir.path(), ports: RefCell::default() }).await;
         result.inspect_err(|_| process::show_logs(dir.path()))
+    }
+
+    /// Runs the trial, and gives each of its measures over all the runs.
+    pub(crate) async fn runs<const N: usize>(
+        &self,
+        trial: impl AsyncFn(&Trial) -> Result<[f64; N]>,
+    ) -> Result<[Vec<f64>; N]> {
+        let mut all = [const { Vec::new() }; N];
+        for _ in 0..self.scale.runs {
+            let measures = self.trial(&trial).await?;
+            all.iter_mut().zip(measures).for_each(|(samples, measure)| samples.push(measure));
+        }
+        Ok(all)
     }
 
     /// Gives each run's result for each side. They take turns to go first, so drift favours neither.

@@ -6,6 +6,7 @@ mod growth;
 mod history;
 mod objects;
 mod polls;
+mod search;
 mod sync;
 
 use anyhow::Result;
@@ -54,6 +55,12 @@ pub(crate) enum Row {
     Collect,
     /// A rewind, a copy and a verification of 100,000 files
     Rewind,
+    /// The time from a commit until search finds it, at 200 new documents a second
+    Searchable,
+    /// Indexing and searching the whole Linux source, beside OpenSearch
+    Search,
+    /// Commits and a sync with search on, beside the same with it off
+    SearchCost,
 }
 
 impl Row {
@@ -82,6 +89,9 @@ impl Row {
             Self::Polls => polls::run(rig).await,
             Self::Collect => history::collect(rig).await,
             Self::Rewind => history::rewind(rig).await,
+            Self::Searchable => search::searchable(rig).await,
+            Self::Search => search::source(rig).await,
+            Self::SearchCost => search::cost(rig).await,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! How each system is set up and spoken to. All listen on loopback only, and call no other host.
 
 pub(crate) mod etcd;
+pub(crate) mod opensearch;
 pub(crate) mod seaweedfs;
 pub(crate) mod syncthing;
 pub(crate) mod tidemark;

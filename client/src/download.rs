@@ -72,8 +72,8 @@ impl Client {
         self.download_all(download.file_id.namespace, &[download], progress).await?.remove(0)
     }
 
-    /// Gives one result for each download: one that is damaged or cannot be written does not hold back the rest.
-    /// After an error of the whole, some may be in place.
+    /// Gives one result for each download: one that is damaged, infected or cannot be written does not
+    /// hold back the rest. After an error of the whole, some may be in place.
     pub async fn download_all(
         &self,
         namespace: NamespaceId,
@@ -86,11 +86,15 @@ impl Client {
         while let Some((group, progress)) = groups.pop() {
             match self.download_group(namespace, group, &progress).await {
                 Ok(done) => results.extend(done),
-                Err(error) if error.code() != Some(Code::ChunkDamaged) => return Err(error),
+                Err(error)
+                    if !matches!(error.code(), Some(Code::ChunkDamaged | Code::Infected)) =>
+                {
+                    return Err(error);
+                }
                 Err(error) if group.len() == 1 => {
                     results.push(Err(Error::local(&group[0].target, io::Error::other(error))))
                 }
-                // Damage fails a whole batch. Halving finds the files that it is in.
+                // Damage or malware fails a whole batch. Halving finds the files that it is in.
                 Err(_) => {
                     let (first, second) = group.split_at(group.len() / 2);
                     groups.extend([second, first].map(|half| (half, Progress::default())));

@@ -23,6 +23,7 @@ mod links;
 mod progress;
 mod request;
 mod retry;
+mod search;
 mod sharing;
 mod staging;
 pub mod sync;

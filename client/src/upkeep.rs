@@ -9,7 +9,7 @@ use crate::request::{Request, escape};
 use crate::{Client, Result};
 
 /// The server is silent while it reads a whole namespace, or all of them.
-const PASS_WAIT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+pub(crate) const PASS_WAIT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 impl Client {
     pub async fn usage(&self, namespace: NamespaceId) -> Result<Usage> {

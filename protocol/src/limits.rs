@@ -95,3 +95,13 @@ pub const MEMBERS: usize = 1000;
 pub const RUNNING_JOBS: usize = 16;
 /// Jobs of one account that are remembered.
 pub const KEPT_JOBS: usize = 1000;
+
+/// Named checkpoints of one account in one namespace.
+pub const CONSUMERS: usize = 32;
+
+/// Hits in one reply, and how far paging goes.
+pub const PAGE_HITS: usize = 200;
+pub const SEARCH_DEPTH: usize = 10_000;
+
+/// In one replay into the index.
+pub const REPLAYED_EVENTS: u64 = 100_000;

@@ -51,6 +51,7 @@ codes! {
     Unauthorized = "unauthorized", 401, "The token is missing or not valid";
     PasswordRequired = "password_required", 401, "The link's password is missing or wrong";
     Forbidden = "forbidden", 403, "The caller may not do that";
+    Infected = "infected", 403, "The scanner found malware in that version";
     UrlExpired = "url_expired", 403, "The signed URL has expired";
     UrlInvalid = "url_invalid", 403, "The signed URL is not valid for this request";
     NotFound = "not_found", 404, "Not found";
@@ -80,6 +81,7 @@ codes! {
     RateLimited = "rate_limited", 429, "The caller has asked for too much; nothing was done";
     ChunkDamaged = "chunk_damaged", 500, "Stored content failed its check";
     Internal = "internal", 500, "The server failed";
+    SearchOff = "search_off", 409, "This server has no search";
     StoreUnavailable = "store_unavailable", 503, "The object store failed; nothing was done";
     Unavailable = "unavailable", 503, "The service is unavailable; nothing was done";
     Overloaded = "overloaded", 503, "The service is overloaded; nothing was done";

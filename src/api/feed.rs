@@ -57,14 +57,8 @@ async fn changes(
     };
     let access = app.service.access(caller, namespace).await?;
     let changes = access.changes(cursor, page_limit(poll.limit)?, wait(poll.wait)?).await;
-    let snapshot_url = || base.of(namespace, "snapshot");
-    let mut changes = changes.map_err(|problem| match problem.code {
-        Code::CursorExpired | Code::CursorDiverged => {
-            Problem { snapshot_url: Some(snapshot_url().into()), ..problem }
-        }
-        _ => problem,
-    })?;
-    changes.snapshot_url = changes.snapshot_url.map(|_| snapshot_url());
+    let mut changes = changes.map_err(|problem| base.point_to_snapshot(namespace, problem))?;
+    changes.snapshot_url = changes.snapshot_url.map(|_| base.of(namespace, "snapshot"));
     Ok(Json(changes))
 }
 
@@ -82,13 +76,23 @@ async fn wait_for_any(
     }))
 }
 
-fn wait(seconds: Option<f64>) -> Result<Duration> {
+pub(super) fn wait(seconds: Option<f64>) -> Result<Duration> {
     let seconds = seconds.unwrap_or(0.0).clamp(f64::MIN, limits::WAIT_SECONDS as f64);
     Duration::try_from_secs_f64(seconds)
         .map_err(|_| Refused::new(Code::InvalidRequest, "wait must be 0 or more seconds"))
 }
 
 impl BaseUrl {
+    /// Tells a caller whose cursor is lost where to start again.
+    pub(super) fn point_to_snapshot(&self, namespace: NamespaceId, problem: Problem) -> Problem {
+        match problem.code {
+            Code::CursorExpired | Code::CursorDiverged => {
+                Problem { snapshot_url: Some(self.of(namespace, "snapshot").into()), ..problem }
+            }
+            _ => problem,
+        }
+    }
+
     fn of(&self, namespace: NamespaceId, rest: &str) -> String {
         format!("{}/v1/namespaces/{namespace}/{rest}", self.0)
     }

@@ -23,6 +23,9 @@ pub(super) enum Command {
     Gc(super::upkeep::Gc),
     /// Read back every retained version, and name the files that damage touches
     Verify,
+    /// Inspect, rebuild and repair the search index
+    #[command(subcommand)]
+    Index(super::index::Command),
     /// Change where content is kept
     #[command(subcommand)]
     Store(super::store::Command),
@@ -52,6 +55,7 @@ impl Command {
             #[cfg(feature = "server")]
             Self::Recover(args) => args.run(out).await,
             Self::Store(command) => command.run(&client()?, out).await,
+            Self::Index(command) => command.run(&client()?, out).await,
             Self::Gc(args) => args.run(&client()?, out).await,
             Self::Verify => super::upkeep::verify(&client()?, out).await,
             Self::Backup(args) => args.run(out).await,

@@ -22,7 +22,9 @@ impl Args {
             note("This file is deleted; `tidemark restore` brings it back.");
         }
         let row = |PastVersion { size: bytes, version }: &PastVersion| {
-            let (id, device) = (version.file_version_id.to_string(), version.device.clone());
+            let warning = version.infection.as_ref().map(|name| format!(" (infected: {name})"));
+            let id = version.file_version_id.to_string();
+            let device = version.device.clone() + &warning.unwrap_or_default();
             [id, local_time(version.committed_at), size(*bytes), device]
         };
         let rows = history.versions.iter().map(row);

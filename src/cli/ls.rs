@@ -56,10 +56,11 @@ impl Args {
 
 fn row((name, entry): (String, &Entry)) -> [String; 3] {
     let version = entry.version.as_ref();
-    let name = match version.and_then(|it| it.symlink_target.as_ref()) {
-        Some(target) => format!("{name} -> {target}"),
-        None if entry.kind == Kind::Mount => return ["shared".to_owned(), String::new(), name],
-        None => name,
+    let name = match version.map(|it| (&it.symlink_target, &it.infection)) {
+        Some((Some(target), _)) => format!("{name} -> {target}"),
+        Some((_, Some(signature))) => format!("{name} (infected: {signature})"),
+        _ if entry.kind == Kind::Mount => return ["shared".to_owned(), String::new(), name],
+        _ => name,
     };
     [size(entry.size), version.map(|it| local_time(it.mtime)).unwrap_or_default(), name]
 }

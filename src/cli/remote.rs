@@ -18,6 +18,10 @@ pub(super) struct NamespaceArg {
 }
 
 impl NamespaceArg {
+    pub(super) fn is_given(&self) -> bool {
+        self.namespace.is_some()
+    }
+
     pub(super) async fn resolve(&self, client: &Client) -> Result<Namespace> {
         let Some(wanted) = self.namespace.as_deref().map(str::trim) else {
             return Ok(client.namespace(client.me().await?.home_namespace_id).await?);

@@ -37,7 +37,7 @@ impl Gc {
     }
 }
 
-fn spinner(message: &'static str) -> ProgressBar {
+pub(super) fn spinner(message: &'static str) -> ProgressBar {
     let spinner = ProgressBar::new_spinner().with_message(message);
     spinner.enable_steady_tick(SPIN);
     spinner

@@ -8,14 +8,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::GcCounts;
-use tidemark_protocol::{Code, NamespaceId, Problem, Seq, Time};
+use tidemark_protocol::{Code, NamespaceId, Seq, Time};
 use tidemark_storage::namespace::{
     Action, Chore, Chores, Done, Outlived, Reader, Retention, Terms,
 };
 use tidemark_storage::{Error, Refusal};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use super::sweep;
+use crate::gentle::gently;
 use crate::service::{Result, Scope, Service, query, unexpected};
 
 /// After it was last handed out.
@@ -178,24 +179,13 @@ impl Collector {
     {
         let (view, namespace) = (self.scope.view().await?, self.scope.id());
         let (retention, rehearsal) = (self.retention, self.rehearsal.clone());
-        let (sender, answer) = oneshot::channel();
-        let work = move || {
-            lower_priority();
-            let reader = Reader::open(&view, namespace).and_then(|reader| match &rehearsal {
-                Some(outlived) => reader.rehearse(outlived, &retention),
-                None => Ok(reader),
-            });
-            sender.send(reader.and_then(|reader| read(&reader))).ok();
-        };
-        let internal = |detail: String| Problem::new(Code::Internal, detail);
-        let thread = std::thread::Builder::new().name("collect".into());
-        thread.spawn(work).map_err(|error| internal(format!("cannot start a thread: {error}")))?;
-        Ok(async move { Ok(answer.await.map_err(|_| internal("a scan failed".into()))??) })
+        let reading = gently(move || {
+            let reader = Reader::open(&view, namespace)?;
+            match &rehearsal {
+                Some(outlived) => read(&reader.rehearse(outlived, &retention)?),
+                None => read(&reader),
+            }
+        });
+        Ok(async move { Ok(reading.await?) })
     }
-}
-
-/// On Linux a thread has a priority of its own. Elsewhere this would slow the whole process.
-fn lower_priority() {
-    #[cfg(target_os = "linux")]
-    rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10).ok();
 }

@@ -189,7 +189,7 @@ pub(crate) async fn audit(service: &Service, paging: Paging) -> Result<GcReports
 }
 
 /// Of every account, in the order of their ids' bytes, from `from` on.
-pub(super) fn namespaces(
+pub(crate) fn namespaces(
     service: &Service,
     from: Vec<u8>,
 ) -> impl Stream<Item = Result<Namespace>> + Send + use<> {

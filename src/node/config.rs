@@ -19,8 +19,9 @@ use url::Url;
 
 use super::cluster::Peering;
 use crate::jobs::backup::Schedule;
+use crate::scan::Clamd;
 use crate::service::{Allowance, Policy, Timeouts};
-use crate::{aws, backup};
+use crate::{aws, backup, search};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -44,6 +45,8 @@ pub(crate) struct Config {
     pub(crate) log_entries: Option<NonZeroU64>,
     pub(crate) policy: Policy,
     pub(crate) backup: Option<Schedule>,
+    pub(crate) search: search::Settings,
+    pub(crate) clamd: Option<Clamd>,
     pub(crate) log: String,
     pub(crate) log_format: LogFormat,
 }
@@ -75,9 +78,7 @@ impl Config {
             data: from.get("data", path)?.map_or_else(default_data, Ok)?,
             listen: from.get("listen", address)?.unwrap_or(([127, 0, 0, 1], 7420).into()),
             store: from.get("store", aws::store_url)?,
-            instance_credentials: from
-                .get("instance_credentials", choice(&[("true", true), ("false", false)]))?
-                .unwrap_or(false),
+            instance_credentials: from.get("instance_credentials", switch)?.unwrap_or(false),
             public_url: from
                 .get("public_url", web_url)?
                 .map(|url| url.as_str().trim_end_matches('/').to_owned()),
@@ -108,6 +109,8 @@ impl Config {
             log_entries: from.get("log_entries", count)?,
             policy: policy(&mut from)?,
             backup: schedule(&mut from)?,
+            search: search_settings(&mut from)?,
+            clamd: from.get("clamd", str::parse)?,
             log: from.get("log", log_filter)?.unwrap_or_else(|| "tidemark=info".into()),
             log_format: from
                 .get("log_format", choice(&[("text", LogFormat::Text), ("json", LogFormat::Json)]))?
@@ -138,6 +141,23 @@ fn allowance(from: &mut Sources) -> Result<Allowance> {
     })
 }
 
+fn search_settings(from: &mut Sources) -> Result<search::Settings> {
+    // It may hold a password, which the error must not repeat.
+    let url = |text: &str| web_url(text).ok().context("expected a URL such as http://search:9200");
+    let text_limit = |text: &str| {
+        Some(size(text)?).filter(|bytes| *bytes <= 64 << 20).context("expected at most 64MiB")
+    };
+    Ok(search::Settings {
+        is_on: from.get("search", switch)?.unwrap_or(true),
+        url: from.get("search_url", url)?,
+        text_bytes: from.get("search_text_limit", text_limit)?.unwrap_or(8 << 20) as usize,
+    })
+}
+
+fn switch(text: &str) -> Result<bool> {
+    choice(&[("true", true), ("false", false)])(text)
+}
+
 fn amount(text: &str) -> Result<u32> {
     Ok(count::<NonZeroU64>(text)?.get().try_into().unwrap_or(u32::MAX))
 }
@@ -153,10 +173,9 @@ fn policy(from: &mut Sources) -> Result<Policy> {
             uploads: from.get("upload_expiry", duration)?.unwrap_or(history.min(7 * DAY)),
             events: from.get("event_limit", count)?.map_or(1_000_000, NonZeroU64::get),
             trimming: from.get("trim_events", choice(&trimmings))?.unwrap_or(Trimming::Retention),
+            consumer_hold: from.get("consumer_hold", duration)?.unwrap_or(7 * DAY),
         },
-        cdn_cache: from
-            .get("cdn_cache", choice(&[("true", true), ("false", false)]))?
-            .unwrap_or(false),
+        cdn_cache: from.get("cdn_cache", switch)?.unwrap_or(false),
         allowance: allowance(from)?,
         gc_interval: from.get("gc_interval", duration)?.unwrap_or(60 * MINUTE),
         scrub_interval: from.get("scrub_interval", duration)?.unwrap_or(30 * DAY),

@@ -45,6 +45,10 @@ impl DataDir {
         private_folder(self.0.join("db"))
     }
 
+    pub(super) fn index(&self) -> Result<PathBuf> {
+        private_folder(self.0.join("index"))
+    }
+
     pub(super) fn default_store(&self) -> PathBuf {
         self.0.join("store")
     }

@@ -15,6 +15,7 @@ use parking_lot::RwLock;
 use tidemark_protocol::{Code, Cursor, NamespaceId, Problem};
 use tidemark_raft::{Cause, Error, Fault, Group, GroupId, Host, View};
 use tidemark_storage::control::{self, Control, Edit, Revision, Topology};
+use tidemark_storage::hint::Hints;
 use tidemark_storage::namespace::Done;
 use tidemark_storage::shard::{self, Shard, Watchers};
 use tokio::sync::Mutex;
@@ -37,6 +38,7 @@ pub(crate) struct Shared {
     pub(crate) host: Host,
     pub(super) control: Group<Control>,
     pub(crate) revision: Revision,
+    pub(crate) hints: Hints,
     lease: Lease,
     loans: loan::Loans,
     /// As of the last [`Groups::refresh`], which has attached each of its shards.
@@ -67,6 +69,7 @@ impl Groups {
             revision: control.revision.clone(),
             control: host.attach(Topology::CONTROL, control).await?,
             host,
+            hints: Hints::default(),
             lease: Lease::default(),
             loans: Default::default(),
             topology: RwLock::default(),
@@ -92,7 +95,7 @@ impl Groups {
             let attached = match known {
                 Some(attached) => attached,
                 None => {
-                    let shard = Shard::default();
+                    let shard = Shard { hints: self.hints.clone(), ..Shard::default() };
                     let watchers = shard.watchers.clone();
                     Attached {
                         group: self.host.attach(id, shard).await.map_err(problem)?,
@@ -162,6 +165,11 @@ impl Groups {
             Some(shard) => shard.group.status().is_leader,
             None => group == Topology::CONTROL && self.control.status().is_leader,
         }
+    }
+
+    /// Whether this node has a replica of the shard.
+    pub(crate) fn holds(&self, shard: GroupId) -> bool {
+        self.shards.read().get(&shard).is_some_and(|shard| shard.group.is_held())
     }
 
     /// The one with the fewest.

@@ -71,7 +71,7 @@ impl Access {
         service.access(service.directory.caller(self.caller.token).await?, self.scope.id()).await
     }
 
-    pub(super) fn is_owner(&self) -> bool {
+    pub(crate) fn is_owner(&self) -> bool {
         self.scope.space.record.owner == self.caller.account.id
     }
 

@@ -22,6 +22,28 @@ const PARALLEL_SUMMARIES: usize = 16;
 pub(crate) struct Admin(pub(crate) Arc<Service>);
 
 impl Service {
+    /// Every namespace that the caller may read.
+    pub(crate) async fn readable(self: &Arc<Self>, caller: &Arc<Caller>) -> Result<Vec<Access>> {
+        let (account, paging) = (caller.account.id, Paging::first(usize::MAX - 1));
+        let ids = match caller.bounds.namespace {
+            Some(only) => vec![only],
+            None => {
+                let listed = self
+                    .groups
+                    .read_control(move |control| control.namespaces_of(account, &paging));
+                listed.await?.records.iter().map(|it| it.id).collect()
+            }
+        };
+        let mut readable = Vec::new();
+        for id in ids {
+            match self.access(caller.clone(), id).await {
+                Err(problem) if problem.code == Code::NotFound => {}
+                access => readable.push(access?),
+            }
+        }
+        Ok(readable)
+    }
+
     pub(crate) fn admin(self: &Arc<Self>, caller: &Caller) -> Result<Admin> {
         match caller.account.role {
             Role::Admin => caller.unbounded().map(|()| Admin(self.clone())),

@@ -41,7 +41,7 @@ impl Access {
     /// A frame for each hash, and the length of them all.
     pub(crate) async fn get_batch(&self, hashes: Vec<Hash>) -> Result<(u64, Download)> {
         check_batch(&hashes)?;
-        let placements = self.ask(query::Locate { hashes }).await?;
+        let placements = self.ask(query::Locate { hashes, only_clean: !self.is_owner() }).await?;
         let content_bytes: u64 = placements.iter().map(|placed| u64::from(placed.chunk.size)).sum();
         if content_bytes > limits::BATCH_BYTES {
             return Err(Problem::new(
@@ -61,7 +61,9 @@ impl Access {
 
     pub(crate) async fn get_chunk(&self, chunk: Chunk) -> Result<Download> {
         let fetch = async {
-            let placements = self.ask(query::Locate { hashes: vec![chunk.hash] }).await?;
+            let placements = self
+                .ask(query::Locate { hashes: vec![chunk.hash], only_clean: !self.is_owner() })
+                .await?;
             Ok(stream::iter(self.scope.fetch(&placements).await?).map(Ok).boxed())
         };
         self.deliver(chunk.size.into(), fetch).await
@@ -70,6 +72,7 @@ impl Access {
 
 impl Opened {
     pub(super) fn new(to: Recipient, leaf: Leaf) -> Result<Self> {
+        to.check_clean(&leaf)?;
         match leaf.version.content {
             Content::File(_) => Ok(Self { to, leaf }),
             Content::Symlink(_) => {
@@ -112,6 +115,13 @@ impl Scope {
         }
         parts.push(joined(&run));
         stream::iter(parts).flatten().boxed()
+    }
+
+    /// For the server's own use.
+    pub(super) async fn read_whole(&self, version: &Version) -> Result<Download> {
+        let windows = paged_windows(self.clone(), version, 0..version.content.size());
+        let contents = |window: Vec<_>| stream::iter(window).map(|(_, bytes)| Ok(bytes));
+        begun(self.fetch_ahead(windows).map_ok(contents).try_flatten()).await
     }
 
     fn fetch_ahead<W>(&self, windows: W) -> impl Stream<Item = Result<Vec<(Chunk, Bytes)>>> + use<W>

@@ -41,7 +41,7 @@ impl Access {
         Ok(wire::Changes { read_only: access.writing().is_err(), ..page })
     }
 
-    async fn wait_past(&self, cursor: Cursor) -> Result<()> {
+    pub(super) async fn wait_past(&self, cursor: Cursor) -> Result<()> {
         self.scope.service.groups.wait_past(self.scope.space.record.shard, cursor).await
     }
 }
@@ -100,7 +100,7 @@ impl Service {
 
     /// False at the deadline, or as soon as the node is stopping. It also wakes when the caller's
     /// access may have ended, so they must be checked again whatever it gives.
-    async fn park(
+    pub(super) async fn park(
         &self,
         caller: &Caller,
         deadline: Instant,

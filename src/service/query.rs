@@ -7,14 +7,15 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::{
-    AccountId, Chunk, Cursor, EntryId, Hash, JobId, NamespaceId, Path, SessionId, Time, VersionId,
-    limits, wire,
+    AccountId, Chunk, Cursor, EntryId, Hash, JobId, NamespaceId, Path, Seq, SessionId, Time,
+    VersionId, limits, wire,
 };
 use tidemark_raft::{Fault, View, kv};
 use tidemark_storage::control::QuotaRound;
 use tidemark_storage::namespace::{
-    Arrival, Bookmark, Checked, Committed, Crossing, Descent, Destination, Leaf, Ledger, Load, Met,
-    Placement, Reached, Reader, Room, Round, Scrub, Segment, Share, Snapshot, Tally, Target,
+    Arrival, Bookmark, Capture, Captured, Checked, Committed, Crossing, Descent, Destination,
+    Detail, Leaf, Ledger, Load, Met, Placement, Reached, Reader, Room, Round, Rows, Scrub, Segment,
+    Share, Snapshot, Tally, Target, Version,
 };
 use tidemark_storage::{Claim, Error, Paging};
 
@@ -106,8 +107,10 @@ queries! {
 
     Placements { segment: Segment } -> Vec<Placement> = |reader| locate(reader, &reader.chunks(segment)?);
 
-    Locate { hashes: Vec<Hash> } -> Vec<Placement> =
-        |reader| hashes.into_iter().map(|hash| reader.locate(hash)).collect();
+    Locate { hashes: Vec<Hash>, only_clean: bool } -> Vec<Placement> = |reader| {
+        hashes.iter().filter(|_| only_clean).try_for_each(|hash| reader.check_clean(*hash))?;
+        hashes.into_iter().map(|hash| reader.locate(hash)).collect()
+    };
 
     /// None for a chunk that is not held.
     Places { hashes: Vec<Hash> } -> Vec<Option<Placement>> =
@@ -154,6 +157,38 @@ queries! {
 
     /// The shard's time, and how far the scrub is.
     Scrubbing {} -> (Time, Scrub) = |reader| Ok((reader.clock()?.now, reader.scrub()?));
+
+    /// With the shard's time. It is refused if the history no longer contains `seen`.
+    LoadRows { from: Seq, limit: usize, seen: Cursor } -> (Rows, Time) =
+        |reader| reader.check_contains(seen).and_then(|()| Ok((reader.rows(from, limit)?, reader.clock()?.now)));
+
+    /// As [`LoadRows`], and without the values before.
+    Stream { next: Capture, limit: usize, seen: Cursor } -> (Captured, Time) = |reader| {
+        reader.check_contains(seen)?;
+        Ok((reader.capture(next, limit, Detail::AfterOnly)?, reader.clock()?.now))
+    };
+
+    Records { next: Capture, limit: usize } -> Captured = |reader| reader.capture(next, limit, Detail::WithBefore);
+
+    RowsOf { ids: Vec<EntryId> } -> Rows = |reader| reader.rows_of(&ids);
+
+    CursorBefore { seq: Seq } -> Cursor = |reader| reader.cursor_before(seq);
+
+    Folders { target: Target, limit: u64 } -> (String, Option<Vec<EntryId>>) = |reader| reader.folders(&target, limit);
+
+    Consumers { owner: AccountId } -> wire::Consumers = |reader| reader.consumers_of(owner);
+
+    /// The state that one of the server's own consumers saved.
+    OwnConsumer { name: String } -> Option<String> = |reader| {
+        let mut consumers = reader.consumers()?.into_iter();
+        Ok(consumers.find(|it| it.owner.is_none() && it.name == name).map(|it| it.state))
+    };
+
+    /// Even of a file that is deleted.
+    AnyVersion { file: EntryId, id: VersionId } -> Version = |reader| reader.any_version(file, id);
+
+    /// Those whose contents have no verdict.
+    Unjudged { versions: Vec<(EntryId, VersionId)> } -> Vec<(EntryId, VersionId)> = |reader| reader.unjudged(versions);
 }
 
 #[derive(Serialize, Deserialize)]

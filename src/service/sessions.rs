@@ -3,6 +3,7 @@
 use tidemark_protocol::{Code, EntryId, Problem, SessionId, VersionId, wire};
 use tidemark_storage::namespace::{Action, Done, Target};
 
+use super::transfer::Recipient;
 use super::{Access, Result, query, unexpected};
 use crate::auth::Verb;
 
@@ -97,7 +98,9 @@ impl Access {
                 .filter(|(named, _)| version.is_none() || version == *named)
                 .ok_or_else(bad_page)?,
         };
-        let version = self.ask(query::Open { target: Target::Id(file), version }).await?.version;
+        let leaf = self.ask(query::Open { target: Target::Id(file), version }).await?;
+        Recipient::Caller(self.clone()).check_clean(&leaf)?;
+        let version = leaf.version;
         let manifest = version.content.manifest();
         let mut segments = manifest.segments().into_iter().skip(index);
         let chunks =

@@ -4,6 +4,7 @@
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use tidemark_protocol::{Code, Problem};
+use tidemark_storage::namespace::{Leaf, withheld};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -49,6 +50,17 @@ impl Recipient {
         match self {
             Self::Caller(access) => &access.scope,
             Self::Visitor(visit) => &visit.scope,
+        }
+    }
+
+    pub(super) fn is_owner(&self) -> bool {
+        matches!(self, Self::Caller(access) if access.is_owner())
+    }
+
+    pub(super) fn check_clean(&self, leaf: &Leaf) -> Result<()> {
+        match &leaf.infection {
+            Some(signature) if !self.is_owner() => Err(withheld(signature).into()),
+            _ => Ok(()),
         }
     }
 

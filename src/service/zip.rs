@@ -44,7 +44,7 @@ impl Zip {
     pub(crate) async fn read(self) -> Result<Download> {
         let Self { to, name, entries, descent } = self;
         let held = to.begin_zip(entries * ENTRY_BYTES)?;
-        let parts = to.scope().clone().parts(descent).boxed();
+        let parts = to.scope().clone().parts(descent, to.is_owner()).boxed();
         let archive = Archive::new(&name, now()).map_err(unwritable)?;
         let pieces = stream::try_unfold(Some((archive, parts)), |state| async move {
             let Some((mut archive, mut parts)) = state else { return Ok(None) };
@@ -64,7 +64,12 @@ impl Zip {
 
 impl Scope {
     /// The entries in order, and the files' contents end to end. No content is ahead of its entry.
-    fn parts(self, descent: Descent) -> impl Stream<Item = Result<(Vec<Met>, Vec<Bytes>)>> {
+    /// Infected files are left out, for all but the owner.
+    fn parts(
+        self,
+        descent: Descent,
+        is_for_owner: bool,
+    ) -> impl Stream<Item = Result<(Vec<Met>, Vec<Bytes>)>> {
         let scope = self.clone();
         let pages = stream::try_unfold(Some(descent), move |descent| {
             let scope = scope.clone();
@@ -74,7 +79,10 @@ impl Scope {
             }
         });
         let scope = self.clone();
-        let windows = pages.map_ok(move |page| {
+        let windows = pages.map_ok(move |mut page| {
+            page.retain(|met| {
+                is_for_owner || met.leaf.as_ref().is_none_or(|leaf| leaf.infection.is_none())
+            });
             let files = scope.windows_of(page.iter().filter_map(|met| met.leaf.as_ref()));
             stream::iter([Ok((page, Vec::new()))]).chain(files.map_ok(|it| (Vec::new(), it)))
         });

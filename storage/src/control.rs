@@ -7,6 +7,7 @@ mod jobs;
 mod links;
 mod passes;
 mod quota;
+mod rebuilds;
 mod records;
 mod revision;
 mod roster;
@@ -81,6 +82,7 @@ pub enum Command {
         claim: Option<Claim>,
     },
     ChangeJob(JobId, JobChange),
+    RebuildIndex,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +112,7 @@ impl Command {
             | Self::ForgetRemains(_)
             | Self::Audit(_)
             | Self::RecordPass(_)
+            | Self::RebuildIndex
             | Self::Edit(_) => Reach::Nobody,
             Self::SetQuota(..)
             | Self::RenewQuota(_)
@@ -184,6 +187,7 @@ fn run(state: &mut dyn kv::Write, clock: &Clock, command: Command) -> Result<Don
             return receipt::once(state, clock, claim, |state| jobs::start(state, &job, forming));
         }
         Command::ChangeJob(id, change) => jobs::change(state, clock, id, change)?,
+        Command::RebuildIndex => rebuilds::ask(state)?,
         Command::RecordPass(report) => passes::record(state, &report)?,
         Command::Restored(id) => {
             let cluster = Cluster { id, ..keys::cluster().require(state)? };

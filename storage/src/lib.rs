@@ -13,6 +13,7 @@ mod clock;
 pub mod content;
 pub mod control;
 mod error;
+pub mod hint;
 pub mod namespace;
 mod receipt;
 mod record;

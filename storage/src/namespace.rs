@@ -12,10 +12,12 @@
 
 mod action;
 mod arrival;
+mod capture;
 mod census;
 mod check;
 mod chore;
 mod chunks;
+mod consumer;
 mod copy;
 mod cycle;
 mod damage;
@@ -42,18 +44,22 @@ mod session;
 mod snapshot;
 pub(crate) mod stock;
 mod subtree;
+mod then;
 mod transaction;
 mod tree;
+mod verdict;
 
 #[cfg(test)]
 mod tests;
 
 pub use action::{Action, Author, Committed, Done, Outcome, Precondition, Tags, Target};
 pub use arrival::{Arrival, Arrive, Destination, Stage};
+pub use capture::{Capture, Captured, Detail, Rows};
 pub use census::PackState;
 pub use check::Checked;
 pub use chore::{Chore, Chores, Terms};
 pub use chunks::{Ledger, Location, Placement};
+pub use consumer::Consumer;
 pub use cycle::{HOLD_RENEWAL, HoldId, Round, Scrub};
 pub use departure::Depart;
 pub use entry::{Content, Version};
@@ -68,6 +74,7 @@ pub use rewind::{Point, Rewind};
 pub use session::Session;
 pub use snapshot::{Snapshot, Walk};
 pub use subtree::{Descent, Holding, Leaf, Met, Reached};
+pub use verdict::{Verdict, withheld};
 
 use tidemark_protocol::{Code, Era, NamespaceId};
 use tidemark_raft::kv;
@@ -148,6 +155,9 @@ pub(crate) fn apply(
         Action::ForgetDevice { account, id } => device::forget(state, head, account, &id)?,
         Action::Arrive(job, step) => return arrival::run(state, moment, head, job, step),
         Action::Depart(job, step) => return departure::run(state, moment, head, job, step),
+        Action::SaveConsumer(consumer) => consumer::save(state, head, now, consumer)?,
+        Action::DropConsumer { owner, name } => consumer::drop(state, keys, owner, &name)?,
+        Action::Judge(verdicts) => verdict::judge(state, head, verdicts)?,
         Action::Release(hold) => cycle::release(state, keys, hold)?,
         Action::BeginCycle { grace } => cycle::begin(state, head, now, grace)?,
         Action::Tidy(terms, chores) => {

@@ -10,6 +10,7 @@ use tidemark_protocol::{Era, NamespaceId};
 use tidemark_raft::{Fault, Machine, Stamp, kv};
 use tokio::sync::watch;
 
+use crate::hint::Hints;
 use crate::namespace::{self, Action, Done, Moment};
 use crate::{Clock, Refusal, error};
 
@@ -27,6 +28,7 @@ pub type Reply = Result<Done, Refusal>;
 #[derive(Default)]
 pub struct Shard {
     pub watchers: Watchers,
+    pub hints: Hints,
 }
 
 impl Machine for Shard {
@@ -57,6 +59,11 @@ impl Machine for Shard {
     }
 
     fn applied(&self, replies: &[Reply]) {
+        let changed = replies.iter().filter_map(|reply| match reply {
+            Ok(Done::Committed(committed)) => Some(committed.cursor.namespace),
+            _ => None,
+        });
+        self.hints.post(|inbox| inbox.namespaces.extend(changed.clone()));
         let mut waiting = self.watchers.0.lock();
         for reply in replies {
             match reply {
@@ -69,6 +76,7 @@ impl Machine for Shard {
 
     fn replaced(&self) {
         self.watchers.wake_all();
+        self.hints.post(|inbox| inbox.all = true);
     }
 }
 

@@ -3,8 +3,10 @@
 //! Everything is stopped and removed when it is dropped, and a process prints its log if its thread
 //! is panicking. A failure here panics, and says what it was waiting for.
 
+mod clamd;
 mod fuzz;
 mod garage;
+mod opensearch;
 mod process;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -13,8 +15,10 @@ use std::time::{Duration, Instant};
 
 use tokio::net::TcpSocket;
 
+pub use self::clamd::Clamd;
 pub use self::fuzz::{Mutants, mutants};
 pub use self::garage::Garage;
+pub use self::opensearch::OpenSearch;
 pub use self::process::{Exit, Process};
 
 /// Only a hang should reach this, even on a busy machine.

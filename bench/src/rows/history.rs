@@ -1,6 +1,6 @@
 //! Collection and rewind, on one node. These rows have no peer.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use tidemark_protocol::{Chunk, frame, limits};
 use tokio::time::sleep;
 
 use crate::http::Rest;
-use crate::load;
+use crate::load::{self, timed};
 use crate::report::{Figure, Goal, Unit, number};
 use crate::rig::{Rig, Trial};
 use crate::systems::tidemark::{Commits, Service};
@@ -79,27 +79,8 @@ impl Drive {
     }
 }
 
-async fn timed<T>(work: impl Future<Output = Result<T>>) -> Result<(f64, T)> {
-    let started = Instant::now();
-    let result = work.await?;
-    Ok((started.elapsed().as_secs_f64(), result))
-}
-
-/// Runs the trial, and gives each of its measures over all the runs.
-async fn runs<const N: usize>(
-    rig: &Rig,
-    trial: impl AsyncFn(&Trial) -> Result<[f64; N]>,
-) -> Result<[Vec<f64>; N]> {
-    let mut all = [const { Vec::new() }; N];
-    for _ in 0..rig.scale.runs {
-        let measures = rig.trial(&trial).await?;
-        all.iter_mut().zip(measures).for_each(|(samples, measure)| samples.push(measure));
-    }
-    Ok(all)
-}
-
 pub(super) async fn collect(rig: &Rig) -> Result<Vec<Figure>> {
-    let [seconds, quiet_p99, busy_p99] = runs(rig, collect_once).await?;
+    let [seconds, quiet_p99, busy_p99] = rig.runs(collect_once).await?;
     let what =
         format!("A pass over {} chunks, a fifth of them dead", number(rig.scale.most_files as f64));
     let p99 = Figure::new("Commit p99 during it", Unit::Seconds, busy_p99);
@@ -134,7 +115,7 @@ async fn collect_once(trial: &Trial<'_>) -> Result<[f64; 3]> {
 }
 
 pub(super) async fn rewind(rig: &Rig) -> Result<Vec<Figure>> {
-    let [preview, rewind, copy, verify] = runs(rig, rewind_once).await?;
+    let [preview, rewind, copy, verify] = rig.runs(rewind_once).await?;
     let what = format!("A rewind of {} edited files", number(rig.scale.unchanged_files as f64));
     Ok(vec![
         Figure::new(what, Unit::Seconds, rewind).goal(Goal::Under(10.0)),

@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
-use tidemark_protocol::wire::{Me, Namespace};
+use tidemark_protocol::wire::{IndexReport, Me, Namespace};
 
 pub(crate) use self::commits::Commits;
 use crate::http::Rest;
@@ -22,8 +22,10 @@ pub(crate) struct Service {
     pub(crate) processes: Vec<Process>,
     pub(crate) addresses: Vec<SocketAddr>,
     pub(crate) token: String,
-    settings: &'static [(&'static str, &'static str)],
+    settings: Settings,
 }
+
+pub(crate) type Settings = &'static [(&'static str, &'static str)];
 
 impl Service {
     pub(crate) async fn single(trial: &Trial<'_>) -> Result<Self> {
@@ -33,7 +35,11 @@ impl Service {
 
     /// One node that keeps no history, so that a row need not wait a month for garbage.
     pub(crate) async fn forgetful(trial: &Trial<'_>) -> Result<Self> {
-        let settings = &[("TIDEMARK_RETENTION", "0s"), ("TIDEMARK_GC_GRACE", "0s")];
+        Self::with(trial, &[("TIDEMARK_RETENTION", "0s"), ("TIDEMARK_GC_GRACE", "0s")]).await
+    }
+
+    /// One node, on the data of the trial's last one if there was one.
+    pub(crate) async fn with(trial: &Trial<'_>, settings: Settings) -> Result<Self> {
         let mut service = Self { settings, ..Self::empty() };
         service.add_node(trial, trial.address(), &[]).await?;
         Ok(service)
@@ -100,6 +106,22 @@ impl Service {
         let mut rest = self.connect(0).await?;
         let me: Me = rest.get("/v1/me").await?;
         rest.get(&format!("/v1/namespaces/{}", me.home_namespace_id)).await
+    }
+
+    /// Waits until the first node's index has all that was committed.
+    pub(crate) async fn indexed(&self) -> Result<()> {
+        let mut rest = self.connect(0).await?;
+        let head = self.home().await?.cursor.seq.0;
+        loop {
+            let IndexReport { consumers, .. } = rest.get("/v1/admin/index").await?;
+            if let Some(it) = consumers.first() {
+                ensure!(it.error.is_none(), "indexing failed: {:?}", it.error);
+                if it.loading == 0 && it.lag_events == 0 && it.checkpoint >= head {
+                    return Ok(());
+                }
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
     }
 
     /// `tidemark sync` of the folder with the home namespace, through the address.

@@ -25,6 +25,9 @@ json! {
         pub mtime: Time,
         pub committed_at: Time,
         pub device: String,
+        /// What the malware scanner found in it. Only the namespace's owner can then download it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub infection: Option<String>,
     }
 
     /// A file, folder, symlink or mount.

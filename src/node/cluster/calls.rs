@@ -7,14 +7,17 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use serde::{Deserialize, Serialize};
+use tidemark_protocol::wire::IndexReport;
 use tidemark_raft::{GroupId, Host, NodeId, Status, codec};
 use tidemark_storage::control::Topology;
 use tokio::time::timeout;
 
 use super::Cluster;
-use crate::node::groups::errand::Errand;
+use crate::node::groups::errand::{Errand, read, report};
 use crate::node::groups::loan::Reading;
 use crate::node::keyring::Master;
+use crate::search::Task;
+use crate::service::Result;
 
 /// A node that takes longer to report counts as down.
 const REPORT_LIMIT: Duration = Duration::from_secs(2);
@@ -31,6 +34,7 @@ pub(in crate::node) enum Call {
     ReadLent(Reading),
     /// The answer is the newer of that and the node's own.
     MasterKey(Master),
+    Index(Task),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,6 +77,20 @@ impl Cluster {
         )
     }
 
+    /// Has each other node do the task for its own index. None stands for one that did not answer.
+    pub(crate) async fn ask_others(
+        &self,
+        task: Task,
+    ) -> Vec<(NodeId, Option<Result<IndexReport>>)> {
+        let (host, topology) = (&self.groups.host, self.groups.topology());
+        let ask = async |node: NodeId| {
+            let answer =
+                if host.is_up(node) { Call::Index(task).send(host, node).await } else { None };
+            (node, answer.filter(|answer| !answer.is_empty()).map(|answer| read(&answer)))
+        };
+        join_all(topology.nodes.keys().copied().filter(|node| *node != self.id()).map(ask)).await
+    }
+
     fn report(&self) -> Report {
         let held = self.groups.attached().into_iter().filter(|(_, shard)| shard.group.is_held());
         let mut groups = BTreeMap::from_iter(held.map(|(id, shard)| (id, shard.group.status())));
@@ -86,6 +104,7 @@ impl Cluster {
             Call::Report => codec::encode(&self.report()).ok(),
             Call::ReadLent(reading) => self.groups.read_lent(reading).await,
             Call::MasterKey(offered) => codec::encode(&self.adopt(offered).await.ok()?).ok(),
+            Call::Index(task) => Some(report(Box::pin(task.run(&self.service().ok()?)).await)),
             Call::HandOver { group, to } => {
                 let handed_over = match group {
                     Topology::CONTROL => self.groups.control.hand_over(&[to]).await,

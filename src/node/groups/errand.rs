@@ -14,6 +14,7 @@ use tidemark_raft::{GroupId, NodeId};
 use super::{Groups, Result, problem};
 use crate::jobs::collect;
 use crate::node::cluster::Call;
+use crate::search::Lookup;
 use crate::service::{Plan, Service, query};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,6 +24,7 @@ pub(crate) enum Errand {
     WriteSnapshot(NamespaceId),
     Collect(NamespaceId, collect::Mode),
     Plan(NamespaceId, TokenId, Box<Plan>),
+    Search(Lookup),
     /// See [`super::loan`].
     Lend,
 }
@@ -104,6 +106,8 @@ impl Errand {
                 Err(problem) => report::<()>(Err(problem)),
             },
             Self::Lend => report(groups.view(shard).await.transpose()?.map(|it| groups.lend(it))),
+            Self::Search(lookup) if groups.holds(shard) => lookup.report(service).await,
+            Self::Search(_) => return None,
             Self::Wait(cursor) => report(groups.wait_here(shard, cursor).await.transpose()?),
             Self::WriteSnapshot(namespace) => {
                 let written = async { service.scope(namespace).await?.write_snapshot_here().await };
@@ -121,7 +125,7 @@ impl Errand {
     }
 }
 
-fn read<T: DeserializeOwned>(report: &[u8]) -> Result<T> {
+pub(crate) fn read<T: DeserializeOwned>(report: &[u8]) -> Result<T> {
     serde_json::from_slice(report).unwrap_or_else(|error| {
         Err(Problem::new(Code::Internal, format!("cannot read another node's answer: {error}")))
     })

@@ -11,7 +11,9 @@ use tidemark_protocol::{
 };
 
 use super::device::Report;
-use super::{Arrive, Chore, Content, Depart, HoldId, Placement, Share, Snapshot, Terms};
+use super::{
+    Arrive, Chore, Consumer, Content, Depart, HoldId, Placement, Share, Snapshot, Terms, Verdict,
+};
 use crate::control::QuotaRound;
 use crate::{Claim, Refusal};
 
@@ -58,6 +60,13 @@ pub enum Action {
         account: AccountId,
         id: String,
     },
+    SaveConsumer(Consumer),
+    DropConsumer {
+        owner: AccountId,
+        name: String,
+    },
+    /// What the scanner made of these versions' contents.
+    Judge(Vec<(EntryId, VersionId, Verdict)>),
     Release(HoldId),
     BeginCycle {
         grace: Duration,

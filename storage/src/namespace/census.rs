@@ -100,6 +100,7 @@ impl Reader<'_> {
             let named = self.named(bound(slice) as u64..=(bound(slice + 1) - 1) as u64)?;
             waiting += self.judge_chunks(&named, retention, chores)?;
             self.judge_pages(&named, chores)?;
+            self.judge_verdicts(&named, chores)?;
         }
         Ok(waiting)
     }
@@ -176,6 +177,21 @@ impl Reader<'_> {
             }
             if !named.prefixes.contains(&prefix(&hash)) {
                 chores(Chore::DropPage(hash))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn judge_verdicts(&self, named: &Named, chores: Chores) -> Result<()> {
+        for pair in self.keys().verdicts().each(self.state, &named.slice.start().to_be_bytes()) {
+            let (suffix, _) = pair?;
+            let (anchor, manifest) = suffix.split_at(suffix.len() / 2);
+            let anchor = hash_in(anchor)?;
+            if !named.slice.contains(&prefix(&anchor)) {
+                break;
+            }
+            if !named.prefixes.contains(&prefix(&anchor)) {
+                chores(Chore::DropVerdict(anchor, hash_in(manifest)?))?;
             }
         }
         Ok(())

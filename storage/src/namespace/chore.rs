@@ -40,6 +40,8 @@ pub enum Chore {
         stored_bytes: u32,
     },
     DropPage(Hash),
+    /// By its anchor, and its manifest's hash.
+    DropVerdict(Hash, Hash),
     /// A compare-and-swap of a chunk's place.
     Relocate {
         hash: Hash,
@@ -160,6 +162,13 @@ impl Tidying<'_> {
                     self.head.staged_chunks -=
                         if page.loose { page.chunks.len() as u64 } else { 0 };
                     key.delete(self.state);
+                }
+            }
+            Chore::DropVerdict(anchor, manifest) => {
+                let is_held = keys.chunk(anchor).get(self.state)?.is_some()
+                    || keys.page(anchor).get(self.state)?.is_some();
+                if !is_held {
+                    keys.verdicts().and(anchor.0).and(manifest.0).delete(self.state);
                 }
             }
             Chore::Collected => Upkeep::change(self.state, keys, |it| it.collected_at = now)?,

@@ -146,8 +146,7 @@ impl Entry {
         match self.version().map(|version| &version.content) {
             None if self.is_folder() => wire::Kind::Folder,
             None => wire::Kind::Mount,
-            Some(Content::File(_)) => wire::Kind::File,
-            Some(Content::Symlink(_)) => wire::Kind::Symlink,
+            Some(content) => content.kind(),
         }
     }
 
@@ -180,6 +179,13 @@ impl Entry {
 }
 
 impl Content {
+    pub(super) fn kind(&self) -> wire::Kind {
+        match self {
+            Self::File(_) => wire::Kind::File,
+            Self::Symlink(_) => wire::Kind::Symlink,
+        }
+    }
+
     pub fn size(&self) -> u64 {
         self.manifest().size()
     }
@@ -210,6 +216,7 @@ impl From<Version> for wire::Version {
             mtime: version.mtime,
             committed_at: version.committed_at,
             device: version.device.to_string(),
+            infection: None,
         }
     }
 }

@@ -23,13 +23,15 @@ pub struct Retention {
     /// The most events that a namespace keeps.
     pub events: u64,
     pub trimming: Trimming,
+    /// How long a consumer can keep an event that every device has passed.
+    pub consumer_hold: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Trimming {
     /// Events go by age and by count.
     Retention,
-    /// And also once every known device has passed them.
+    /// And also once every known device and consumer has passed them.
     Passed,
 }
 
@@ -62,6 +64,12 @@ impl Reader<'_> {
             } else if retention.trimming == Trimming::Passed {
                 passed = Some(passed.unwrap_or(latest).min(report.cursor.seq));
             }
+        }
+        if let Some(passed) = &mut passed {
+            let overdue = self.seq_at(clock.now - retention.consumer_hold)?;
+            let waiting = self.consumers()?.into_iter().map(|consumer| consumer.cursor.seq);
+            let waiting = waiting.filter(|seq| *seq >= self.head.trimmed.seq);
+            *passed = waiting.map(|seq| seq.max(overdue)).fold(*passed, Seq::min);
         }
         let abandoned_before = clock.now - retention.uploads;
         for session in keys.sessions().records(self.state) {

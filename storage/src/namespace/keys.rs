@@ -14,7 +14,7 @@ use super::entry::{Entry, Replaced};
 use super::log::{Head, Logged};
 use super::manifest::Staged;
 use super::past::Shift;
-use super::{Arrival, Session, Snapshot};
+use super::{Arrival, Consumer, Session, Snapshot, Verdict};
 use crate::content::PackId;
 use crate::record::Key;
 
@@ -141,6 +141,19 @@ impl Keys {
 
     pub(super) fn page(self, hash: Hash) -> Key<Staged> {
         self.pages().and(hash.0)
+    }
+
+    pub(super) fn consumers(self) -> Key<Vec<Consumer>> {
+        self.table(b'j')
+    }
+
+    pub(super) fn verdicts(self) -> Key<Verdict> {
+        self.table(b'x')
+    }
+
+    /// Present once any verdict has been `Infected`.
+    pub(super) fn has_infections(self) -> Key<()> {
+        self.table(b'y')
     }
 
     pub(super) fn upkeep(self) -> Key<Upkeep> {

@@ -11,7 +11,7 @@ use super::entry::Entry;
 use super::keys::Keys;
 use super::past::Horizon;
 use super::tree::Tree;
-use super::{Author, Ledger, Share};
+use super::{Author, Ledger, Reader, Share};
 use crate::error::{Result, refuse};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -191,21 +191,21 @@ pub(super) fn trim(state: &mut dyn kv::Write, mut head: Head, through: Seq) -> R
     head.save(state)
 }
 
-impl From<Event> for wire::Change {
-    fn from(event: Event) -> Self {
-        Self {
+impl Reader<'_> {
+    pub(super) fn change(&self, event: Event) -> Result<wire::Change, Fault> {
+        Ok(wire::Change {
             seq: event.seq,
             commit_seq: event.commit_seq,
             operation: event.operation,
             entity_id: event.entry.id,
             version_id: event.entry.version_id(),
-            entry: event.entry.into_wire(event.path.clone()),
+            entry: self.shown_entry(event.entry, event.path.clone())?,
             path: event.path,
             previous_path: event.previous_path,
             conflict: event.conflict,
             time: event.time,
             account_id: event.author.account,
             device: event.author.device.to_string(),
-        }
+        })
     }
 }

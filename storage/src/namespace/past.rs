@@ -96,7 +96,7 @@ impl Reader<'_> {
                     deleted_at: tombstone.at,
                     deleted_by: tombstone.device.to_string(),
                     expires_at: tombstone.at + retention,
-                    entry: entry.into_wire(path),
+                    entry: self.shown_entry(entry, path)?,
                 });
             }
         }

@@ -1,5 +1,6 @@
 //! Queries on one namespace, against one unchanging view of its shard. They may block on the disk.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ pub struct Reader<'a> {
     pub(super) head: Head,
     /// In a dry run, the sessions that count as ended.
     pub(super) rehearsal: Option<HashSet<SessionId>>,
+    pub(super) has_infections: OnceCell<bool>,
 }
 
 /// A snapshot is the cheaper way once more changes are left than this, and than twice the entries.
@@ -29,7 +31,9 @@ const FAR_BEHIND: u64 = 1000;
 impl<'a> Reader<'a> {
     pub fn open(state: &'a dyn kv::Scan, id: NamespaceId) -> Result<Self> {
         match Keys(id).head().get(state)? {
-            Some(head) => Ok(Self { state, head, rehearsal: None }),
+            Some(head) => {
+                Ok(Self { state, head, rehearsal: None, has_infections: OnceCell::new() })
+            }
             None => refuse(Code::NotFound, format!("there is no namespace {id}")),
         }
     }
@@ -85,12 +89,12 @@ impl<'a> Reader<'a> {
             |id| {
                 let child = self.keys().entry(id).require(self.state)?;
                 let path = child_path(&path, &child);
-                Ok(child.into_wire(path))
+                self.shown_entry(child, path)
             },
         )?;
         let (next_page, cursor) = (page.token(), self.cursor());
         Ok(wire::Listing {
-            entry: entry.into_wire(path),
+            entry: self.shown_entry(entry, path)?,
             children: page.records,
             next_page,
             cursor,
@@ -122,12 +126,15 @@ impl<'a> Reader<'a> {
         let next_page = page.token();
         let versions =
             current.into_iter().chain(page.records.into_iter().map(|replaced| replaced.version));
+        let show = |stored: Version| {
+            let mut version = stored.clone().into();
+            self.annotate(Some(&stored), Some(&mut version))?;
+            Ok(wire::PastVersion { size: stored.content.size(), version })
+        };
         Ok(wire::History {
             file_id: file.id,
             deleted: !self.tree().is_visible(&file)?,
-            versions: versions
-                .map(|v| wire::PastVersion { size: v.content.size(), version: v.into() })
-                .collect(),
+            versions: versions.map(show).collect::<Result<_>>()?,
             next_page,
         })
     }
@@ -147,7 +154,7 @@ impl<'a> Reader<'a> {
             if tidemark_raft::planted::is("feed-gap") && event.seq.0 % 50 == 0 && limit < 50 {
                 continue;
             }
-            changes.push(event.into());
+            changes.push(self.change(event)?);
         }
         let left = self.cursor().seq.0 - next_cursor.seq.0;
         let is_far_behind = left > FAR_BEHIND && left > 2 * self.entry_count()?;

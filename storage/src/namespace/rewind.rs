@@ -5,7 +5,7 @@
 //! has moved out comes back as a copy, and what has moved in goes to the trash.
 //! Mounts are left as they are, and so are the folders that they took the place of.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::{OnConflict, Operation};
@@ -13,9 +13,9 @@ use tidemark_protocol::{Code, EntryId, Name, Path, Seq, Time, limits};
 use tidemark_raft::Fault;
 
 use super::action::{Base, Op, Spot};
-use super::entry::{Entry, Link};
-use super::past::Shift;
+use super::entry::Entry;
 use super::plan::{Planned, check_length};
+use super::then::Then;
 use super::tree::join;
 use super::{Reader, Target};
 use crate::Refusal;
@@ -102,80 +102,6 @@ impl Reader<'_> {
                 format!("history goes back only to {} (change {})", horizon.time, horizon.seq),
             ),
         }
-    }
-}
-
-/// The tree as it was just after `seq`.
-struct Then<'a> {
-    reader: &'a Reader<'a>,
-    seq: Seq,
-    /// Where each entry was that has since been moved, deleted or restored.
-    shifts: HashMap<EntryId, Shift>,
-    /// Those of them that each folder held.
-    departed: HashMap<EntryId, Vec<EntryId>>,
-}
-
-impl<'a> Then<'a> {
-    fn read(reader: &'a Reader, seq: Seq) -> Result<Self> {
-        let mut then = Self { reader, seq, shifts: HashMap::new(), departed: HashMap::new() };
-        for shift in reader.keys().shifts().each(reader.state, &seq.next().0.to_be_bytes()) {
-            let (_, shift) = shift?;
-            if shift.id.seq <= seq && !then.shifts.contains_key(&shift.id) {
-                if !shift.deleted {
-                    then.departed.entry(shift.link.parent).or_default().push(shift.id);
-                }
-                then.shifts.insert(shift.id, shift);
-            }
-        }
-        Ok(then)
-    }
-
-    fn entry(&self, id: EntryId) -> Result<Option<Entry>, Fault> {
-        self.reader.keys().entry(id).get(self.reader.state)
-    }
-
-    /// None if it did not exist, had a tombstone, or is the root.
-    fn link<'b>(&'b self, entry: &'b Entry) -> Option<&'b Link> {
-        match self.shifts.get(&entry.id) {
-            Some(shift) => (!shift.deleted).then_some(&shift.link),
-            None if entry.id.seq > self.seq || entry.tombstone.is_some() => None,
-            None => entry.link.as_ref(),
-        }
-    }
-
-    fn was_visible(&self, entry: &Entry) -> Result<bool, Fault> {
-        let mut step = entry.clone();
-        while step.link.is_some() {
-            // A folder that was deleted by then may have expired since.
-            match self.link(&step).map(|link| self.entry(link.parent)).transpose()?.flatten() {
-                Some(parent) => step = parent,
-                None => return Ok(false),
-            }
-        }
-        Ok(true)
-    }
-
-    /// The children that a folder had then, and that have been moved or deleted since.
-    fn departed(&self, folder: EntryId) -> impl Iterator<Item = &Shift> {
-        self.departed.get(&folder).into_iter().flatten().map(|id| &self.shifts[id])
-    }
-
-    fn find(&self, path: &Path) -> Result<Option<Entry>, Fault> {
-        let tree = self.reader.tree();
-        let mut reached = tree.root()?;
-        for name in path.names() {
-            let folded = tree.case.fold(name.as_str());
-            let is_it = |shift: &&Shift| tree.case.fold(shift.link.name.as_str()) == folded;
-            let child = match self.departed(reached.id).find(is_it) {
-                Some(shift) => self.entry(shift.id)?,
-                None => {
-                    tree.child(reached.id, &name)?.filter(|it| self.link(it) == it.link.as_ref())
-                }
-            };
-            let Some(child) = child else { return Ok(None) };
-            reached = child;
-        }
-        Ok(Some(reached))
     }
 }
 

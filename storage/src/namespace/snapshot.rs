@@ -87,7 +87,7 @@ impl Walk {
                 if entry.is_folder() {
                     self.folders.push(Folder::new(id, path.clone()));
                 }
-                return Ok(Some(entry.into_wire(path)));
+                return Ok(Some(reader.shown_entry(entry, path)?));
             }
             match folder.unread.take() {
                 Some(from) => {

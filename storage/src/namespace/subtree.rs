@@ -18,6 +18,7 @@ pub struct Leaf {
     pub version: Version,
     /// Of all its chunks, if they are few.
     pub placements: Option<Vec<Placement>>,
+    pub infection: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,7 +80,7 @@ impl<'a> Reader<'a> {
             }
             Manifest::Long { .. } => None,
         };
-        Ok(Leaf { version, placements })
+        Ok(Leaf { infection: self.infection(&version)?, version, placements })
     }
 
     /// The path of a visible entry.

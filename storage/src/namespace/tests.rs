@@ -1,5 +1,6 @@
 //! The namespace machine, run in memory.
 
+mod capture;
 mod collection;
 mod cursors;
 mod formats;

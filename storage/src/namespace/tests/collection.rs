@@ -26,6 +26,7 @@ const RETENTION: Retention = Retention {
     grace: MINUTE,
     events: 1000,
     trimming: Trimming::Retention,
+    consumer_hold: MINUTE,
 };
 
 type Plan = (Terms, Vec<Chore>);

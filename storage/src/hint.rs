@@ -1,0 +1,56 @@
+//! Tells consumers which namespaces have changed on this node. It is only a hint: they read the log.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tidemark_protocol::NamespaceId;
+use tokio::sync::Notify;
+
+/// One for all of a node's shards.
+#[derive(Clone, Default)]
+pub struct Hints(Arc<Mutex<Vec<Weak<Inbox>>>>);
+
+#[derive(Default)]
+pub struct Inbox {
+    changed: Mutex<Changed>,
+    notify: Notify,
+}
+
+#[derive(Default)]
+pub struct Changed {
+    pub namespaces: HashSet<NamespaceId>,
+    /// A replica's whole state was replaced, so any namespace may have.
+    pub all: bool,
+}
+
+impl Hints {
+    pub fn subscribe(&self) -> Arc<Inbox> {
+        let inbox = Arc::default();
+        self.0.lock().push(Arc::downgrade(&inbox));
+        inbox
+    }
+
+    pub(crate) fn post(&self, note: impl Fn(&mut Changed)) {
+        self.0.lock().retain(|inbox| {
+            let Some(inbox) = inbox.upgrade() else { return false };
+            let mut changed = inbox.changed.lock();
+            note(&mut changed);
+            if changed.all || !changed.namespaces.is_empty() {
+                inbox.notify.notify_one();
+            }
+            true
+        });
+    }
+}
+
+impl Inbox {
+    pub fn take(&self) -> Changed {
+        std::mem::take(&mut self.changed.lock())
+    }
+
+    /// Resolves once there is something to take, or sooner.
+    pub async fn filled(&self) {
+        self.notify.notified().await;
+    }
+}
