@@ -25,7 +25,7 @@ apt_update() {
 # debian PACKAGE...
 debian() {
   apt_update "$@"
-  privileged env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+  privileged env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-upgrade "$@"
 }
 
 # debian_unpack PREFIX PACKAGE: only its files, so that it enables and starts no service.

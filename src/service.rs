@@ -43,7 +43,7 @@ use tidemark_protocol::{Code, NamespaceId, Problem, Time, wire};
 use tidemark_raft::{GroupId, View};
 use tidemark_storage::content::{Key, Packer, Store, StoreError};
 use tidemark_storage::namespace::request::{Asker, Prepared};
-use tidemark_storage::namespace::{Action, Author, Done, Reader, Retention};
+use tidemark_storage::namespace::{Action, Done, Reader, Retention};
 use tidemark_storage::{Refusal, shard};
 use tokio::sync::{Mutex, MutexGuard, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -340,7 +340,7 @@ pub(crate) fn in_background<T: Send + 'static>(
 }
 
 /// Takes `not_found` for an answer.
-fn unless_absent<T>(result: Result<T>) -> Result<Option<T>> {
+pub(crate) fn unless_absent<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(problem) if problem.code == Code::NotFound => Ok(None),
         result => result.map(Some),

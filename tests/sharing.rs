@@ -5,6 +5,7 @@ mod devices;
 mod jobs;
 mod links;
 mod members;
+mod views;
 
 use serde_json::{Value, json};
 

@@ -106,6 +106,11 @@ impl Remote {
         self.mounts.iter().map(|(_, path)| path).filter(move |path| path.starts_with(&prefix))
     }
 
+    /// Whether it is this namespace, or is mounted in it.
+    pub(super) fn shows(&self, namespace: NamespaceId) -> bool {
+        namespace == self.namespace || self.mounts.iter().any(|(mounted, _)| *mounted == namespace)
+    }
+
     /// The reverse of [`Self::route`].
     pub(super) fn shown(&self, namespace: NamespaceId, path: &str) -> String {
         match self.mounts.iter().find(|(mounted, _)| *mounted == namespace) {

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use tidemark_protocol::wire::{Hit, Hits, Kind};
+use tidemark_protocol::wire::{Hits, Kind};
 
-use super::connection;
 use super::output::{Output, note};
 use super::remote::NamespaceArg;
 
@@ -19,7 +18,7 @@ const SYNTAX: &str = "Every word must match, in the name or in the text:
     type:pdf  in:Work/2026  size:>10MB  after:2026-01-31  before:2026-03";
 
 #[derive(clap::Args)]
-#[command(after_help = SYNTAX)]
+#[command(after_help = SYNTAX, mut_arg("namespace", |it| it.help("Look only in this namespace")))]
 pub(super) struct Args {
     #[arg(required = true)]
     query: Vec<String>,
@@ -32,12 +31,10 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self, out: Output) -> Result<()> {
-        let (client, query, limit) =
-            (connection::client()?, self.query.join(" "), self.limit.get());
-        let only = match self.namespace.is_given() {
-            true => Some(self.namespace.resolve(&client).await?.namespace_id),
-            false => None,
-        };
+        let (remote, query, limit) =
+            (self.namespace.open().await?, self.query.join(" "), self.limit.get());
+        let (client, only) =
+            (&remote.client, self.namespace.is_given().then_some(remote.namespace));
         let mut all = Hits { hits: Vec::new(), next_page: None };
         loop {
             let page = client
@@ -49,19 +46,21 @@ impl Args {
                 break;
             }
         }
-        // A hit in another namespace is shown after that one's name.
-        let home = match only {
-            Some(only) => only,
-            None => client.me().await?.home_namespace_id,
-        };
+        // A hit that has no path in the drive is shown after its namespace's name.
         let mut names = HashMap::new();
-        if all.hits.iter().any(|hit| hit.namespace_id != home) {
-            names.extend(
-                client.namespaces().await?.into_iter().map(|it| (it.namespace_id, it.name)),
-            );
-            names.remove(&home);
+        if !all.hits.iter().all(|hit| remote.shows(hit.namespace_id)) {
+            let apart =
+                client.namespaces().await?.into_iter().filter(|it| !remote.shows(it.namespace_id));
+            names.extend(apart.map(|it| (it.namespace_id, format!("{}: ", it.name))));
         }
-        out.result(&all, all.hits.iter().flat_map(|hit| lines(hit, names.get(&hit.namespace_id))))?;
+        let lines = all.hits.iter().flat_map(|hit| {
+            let place = names.get(&hit.namespace_id).map_or("", String::as_str);
+            let slash = if hit.kind == Kind::Folder { "/" } else { "" };
+            let path = remote.shown(hit.namespace_id, &hit.path);
+            let snippet = (!hit.snippet.is_empty()).then(|| format!("    {}", hit.snippet));
+            [format!("{place}{path}{slash}")].into_iter().chain(snippet)
+        });
+        out.result(&all, lines)?;
         match (&all.hits[..], &all.next_page) {
             _ if out.is_json() => {}
             ([], _) => note("Nothing was found."),
@@ -70,11 +69,4 @@ impl Args {
         }
         Ok(())
     }
-}
-
-fn lines(hit: &Hit, namespace: Option<&String>) -> impl Iterator<Item = String> + use<> {
-    let place = namespace.map(|name| format!("{name}: ")).unwrap_or_default();
-    let slash = if hit.kind == Kind::Folder { "/" } else { "" };
-    let snippet = (!hit.snippet.is_empty()).then(|| format!("    {}", hit.snippet));
-    [format!("{place}{}{slash}", hit.path)].into_iter().chain(snippet)
 }

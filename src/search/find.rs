@@ -17,7 +17,7 @@ use super::document::{Key, Stamp, Summary};
 use super::index::Scoped;
 use crate::auth::Caller;
 use crate::node::groups::errand::{Errand, read, report};
-use crate::service::{Access, Result, Service, blocking, query};
+use crate::service::{Access, Result, Service, blocking, query, unless_absent};
 use crate::views::Placement;
 
 const SNIPPET_CHARS: usize = 200;
@@ -98,6 +98,7 @@ impl Service {
             Some(id) => vec![self.access(caller.clone(), id).await?],
             None => self.readable(&caller).await?,
         };
+        let top = request.namespace.or(caller.bounds.namespace).unwrap_or(caller.home());
         let mut places = HashMap::new();
         for access in readable.into_iter().filter(|_| !query.is_empty()) {
             let shard =
@@ -106,7 +107,7 @@ impl Service {
                 .insert(access.id(), Place { access, shard, prefixes: Vec::new(), folders: None });
         }
         let mut searcher = Searcher { service: self, query, places };
-        searcher.narrow(request.namespace.unwrap_or(caller.home())).await?;
+        searcher.narrow(top).await?;
         searcher.page(request.offset, request.limit).await
     }
 }
@@ -147,9 +148,15 @@ impl Searcher<'_> {
         Ok(())
     }
 
-    /// The folders that a path of `top` stands for.
+    /// The folders that a path of `top` stands for: where it leads, and what is mounted below it.
     async fn reach(&self, top: NamespaceId, path: Path) -> Result<Vec<(NamespaceId, Path)>> {
-        Ok(vec![(top, path)])
+        let Some(Place { access, .. }) = self.places.get(&top) else { return Ok(Vec::new()) };
+        let Some(place) = unless_absent(access.clone().follow(path).await)? else {
+            return Ok(Vec::new());
+        };
+        let mounted = place.access.mounted_below(&place.path).await?;
+        let tops = mounted.into_iter().map(|id| (id, Path::default()));
+        Ok(tops.chain([(place.access.id(), place.path)]).collect())
     }
 
     async fn page(&self, mut offset: usize, limit: usize) -> Result<Hits> {

@@ -30,8 +30,8 @@ impl Service {
             None => {
                 let listed = self
                     .groups
-                    .read_control(move |control| control.namespaces_of(account, &paging));
-                listed.await?.records.iter().map(|it| it.id).collect()
+                    .read_control(move |control| control.namespaces_open_to(account, &paging));
+                listed.await?.records
             }
         };
         let mut readable = Vec::new();

@@ -15,7 +15,7 @@ use tidemark_storage::content::Batch;
 use tidemark_storage::control::{Command, Ending, Job, JobChange};
 use tidemark_storage::namespace::{
     Action, Arrival, Arrive, Author, Depart, Destination, Done, Load, Placement, Round, Segment,
-    Stage,
+    Stage, withheld,
 };
 use tidemark_storage::shard;
 
@@ -145,6 +145,13 @@ impl Carrier {
         let export =
             query::Export { top: self.job.source, whole: self.is_leaving(), from: bookmark, done };
         let (load, to) = (source.ask(export).await?, destination(&self.job, &source, &scope));
+        if let Some((name, signature)) = load.infection().filter(|_| !source.is_owner()) {
+            let refusal = withheld(signature);
+            return Err(Problem::new(
+                refusal.code,
+                format!("{:?}: {}", name.as_str(), refusal.detail),
+            ));
+        }
         let take = |load: Load| {
             self.arrive(Arrive::Take { step, load: load.into(), to: to.clone().into() })
         };
@@ -183,8 +190,10 @@ impl Carrier {
     async fn copy_chunks(&self, chunks: Vec<Chunk>) -> Result<()> {
         let (source, to) = self.ends().await?;
         let absence = to.missing(chunks.iter().map(|chunk| chunk.hash).collect()).await?;
-        let placements =
-            source.ask(query::Locate { hashes: absence.missing }).await.map_err(expired)?;
+        let placements = source
+            .ask(query::Locate { hashes: absence.missing, only_clean: false })
+            .await
+            .map_err(expired)?;
         let (id, round) = (self.job.id, absence.round);
         let copies = stream::iter(windows(placements)).map(move |window| {
             in_background(copy_window(source.scope.clone(), to.clone(), (id, round), window))

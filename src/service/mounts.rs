@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tidemark_protocol::{Code, EntryId, Path, Problem, limits, wire};
+use tidemark_protocol::{Code, EntryId, NamespaceId, Path, Problem, limits, wire};
 use tidemark_storage::Paging;
 use tidemark_storage::namespace::Target;
 
@@ -69,6 +69,18 @@ impl Access {
                 Err(Problem::new(Code::NotFound, detail))
             }
         }
+    }
+
+    /// The namespaces that show somewhere below a folder.
+    pub(crate) async fn mounted_below(&self, folder: &Path) -> Result<Vec<NamespaceId>> {
+        if !self.scope.space.roster.has_mounts {
+            return Ok(Vec::new());
+        }
+        let case = self.scope.space.record.case;
+        let prefix = format!("{}/", case.fold(folder.as_str()));
+        let mounts = self.ask(query::Mounts {}).await?.into_iter();
+        let below = mounts.filter(|mount| case.fold(&mount.path).starts_with(&prefix));
+        Ok(below.filter_map(|mount| mount.mounted_namespace_id).collect())
     }
 
     /// A mount is listed with the size and the children of what it shows, if the caller may see them.

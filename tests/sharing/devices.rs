@@ -6,12 +6,12 @@ use super::*;
 use crate::harness::{MIB, Process, noise};
 
 impl Person {
-    async fn sync(&self) {
+    pub(super) async fn sync(&self) {
         self.ok("sync d --once").await;
     }
 
     /// Gives what it says of the paths that it holds back.
-    async fn sync_holding(&self) -> String {
+    pub(super) async fn sync_holding(&self) -> String {
         let exit = self.run("sync d --once").await;
         assert_eq!(exit.code, Some(3), "{}", exit.stderr);
         exit.stderr

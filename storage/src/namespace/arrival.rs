@@ -16,7 +16,7 @@ use super::transaction::{self, Transaction};
 use super::tree::Tree;
 use super::{
     Author, Done, HoldId, Manifest, Moment, Outcome, Placement, Precondition, Reader, Target,
-    cycle, decide,
+    cycle, decide, verdict,
 };
 use crate::Refusal;
 use crate::control::QuotaRound;
@@ -175,6 +175,11 @@ impl Arrival {
         };
         let is_first = self.top.is_none();
         self.forwards.clear();
+        for (version, verdict) in
+            items.iter().filter_map(|it| it.version.as_ref().zip(it.verdict.as_ref()))
+        {
+            verdict::keep(state, head.keys(), version, verdict)?;
+        }
         let place = |transaction: &mut Transaction, item| self.place(transaction, item, to);
         let committed =
             transaction::run_with(state, moment, head, (&to.author, to.quota), items, place)?;
@@ -190,7 +195,7 @@ impl Arrival {
         item: Item,
         to: &Destination,
     ) -> Result<Outcome> {
-        let Item { source, depth, name, version, continues } = item;
+        let Item { source, depth, name, version, continues, .. } = item;
         // A failure before this one has doomed the commit, and may have left the trail short.
         let Some(trail) = self.trail.get(..depth + usize::from(continues)) else {
             return transaction.nothing();

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tidemark_protocol::{Code, EntryId, Name, Seq, limits, wire};
 
 use super::entry::Entry;
-use super::{Content, Manifest, Reader, Target, Version};
+use super::{Content, Manifest, Reader, Target, Verdict, Version};
 use crate::error::{Result, refuse};
 
 /// Bounds both the bytes of a load's command and the lookups of its commit.
@@ -32,6 +32,8 @@ pub(super) struct Item {
     pub(super) depth: usize,
     pub(super) name: Option<Name>,
     pub(super) version: Option<Version>,
+    /// It goes along, so that what was withheld is never served from the new place.
+    pub(super) verdict: Option<Verdict>,
     /// A later version of the item before it.
     pub(super) continues: bool,
 }
@@ -58,6 +60,14 @@ pub struct Load {
 impl Load {
     pub fn manifests(&self) -> impl Iterator<Item = &Manifest> {
         self.items.iter().filter_map(|item| Some(item.version.as_ref()?.content.manifest()))
+    }
+
+    /// The name of a file that has an infected version here, and the signature's.
+    pub fn infection(&self) -> Option<(&Name, &str)> {
+        self.items.iter().find_map(|item| match &item.verdict {
+            Some(Verdict::Infected(signature)) => Some((item.name.as_ref()?, signature.as_str())),
+            _ => None,
+        })
     }
 
     /// For when only its progress is to be recorded.
@@ -154,7 +164,7 @@ impl Packer<'_> {
     fn add(&mut self, entry: &Entry) -> Result<()> {
         self.load.done.entries += 1;
         if entry.is_folder() {
-            self.push(entry, None, false);
+            self.push(entry, None, false)?;
             self.at.folders.push((entry.id, Vec::new()));
         } else if entry.version().is_some() {
             self.load.done.files += 1;
@@ -175,7 +185,7 @@ impl Packer<'_> {
                 break;
             }
             let continues = after.replace(version.id.seq).is_some();
-            self.push(file, Some(version), continues);
+            self.push(file, Some(version), continues)?;
         }
         Ok(())
     }
@@ -198,11 +208,14 @@ impl Packer<'_> {
         Ok(versions)
     }
 
-    fn push(&mut self, entry: &Entry, version: Option<Version>, continues: bool) {
+    fn push(&mut self, entry: &Entry, version: Option<Version>, continues: bool) -> Result<()> {
         let (depth, name) =
             (self.at.folders.len(), entry.link.as_ref().map(|link| link.name.clone()));
-        let item = Item { source: entry.id, depth, name, version, continues };
+        let verdict = version.as_ref().map(|it| self.reader.verdict(it.content.manifest()));
+        let verdict = verdict.transpose()?.flatten();
+        let item = Item { source: entry.id, depth, name, version, verdict, continues };
         self.cost += item.cost();
         self.load.items.push(item);
+        Ok(())
     }
 }

@@ -54,20 +54,27 @@ pub(super) fn judge(
     for (file, version, verdict) in verdicts {
         let tree = head.tree(state);
         let version = reply(tree.entry(file).and_then(|file| tree.version(&file, version)))?;
-        let Some(key) = version.ok().and_then(|it| key(head.keys(), it.content.manifest())) else {
-            continue;
-        };
-        key.put(state, &verdict)?;
-        if let Verdict::Infected(_) = verdict {
-            head.keys().has_infections().put(state, &())?;
-        }
+        version.iter().try_for_each(|version| keep(state, head.keys(), version, &verdict))?;
     }
     Ok(())
 }
 
+pub(super) fn keep(
+    state: &mut dyn kv::Write,
+    keys: Keys,
+    version: &Version,
+    verdict: &Verdict,
+) -> Result<(), Fault> {
+    let Some(key) = key(keys, version.content.manifest()) else { return Ok(()) };
+    if let Verdict::Infected(_) = verdict {
+        keys.has_infections().put(state, &())?;
+    }
+    key.put(state, verdict)
+}
+
 impl Reader<'_> {
     /// An empty file is clean.
-    fn verdict(&self, manifest: &Manifest) -> Result<Option<Verdict>, Fault> {
+    pub(super) fn verdict(&self, manifest: &Manifest) -> Result<Option<Verdict>, Fault> {
         key(self.keys(), manifest).map_or(Ok(Some(Verdict::Clean)), |key| key.get(self.state))
     }
 

@@ -9,7 +9,7 @@ use tidemark_raft::kv::Scan;
 
 use super::{Action, Fixture, asker, chunk, put};
 use crate::control::QuotaRound;
-use crate::namespace::{Chore, HoldId, Share, Snapshot, Terms};
+use crate::namespace::{Chore, Consumer, HoldId, Share, Snapshot, Terms, Verdict};
 
 /// A history that leaves a record in every table.
 fn history() -> Fixture {
@@ -49,6 +49,12 @@ fn history() -> Fixture {
     fixture
         .apply(Action::Tidy(terms, vec![Chore::Mark(hash), Chore::Scrubbed(Some(hash))]))
         .unwrap();
+    let (owner, name, state) = (None, "index".into(), "state".into());
+    let consumer = Consumer { owner, name, cursor, state, saved_at: Time::default() };
+    fixture.apply(Action::SaveConsumer(consumer)).unwrap();
+    let bad = fixture.op(put("bad", "bb", Value::Null)).unwrap();
+    let verdict = (bad.file_id, bad.file_version_id.unwrap(), Verdict::Infected("Worm".into()));
+    fixture.apply(Action::Judge(vec![verdict])).unwrap();
     let shared = fixture.op(put("shared/file", "a", Value::Null)).unwrap().parent_id;
     fixture.share(shared);
     fixture
@@ -63,11 +69,11 @@ fn the_state_is_pinned() {
     let pairs = history().state.scan(&[], &[], usize::MAX).unwrap();
     let tables: std::collections::BTreeSet<_> =
         pairs.iter().filter(|(key, _)| key[0] == 3).map(|(key, _)| key[9] as char).collect();
-    assert_eq!(String::from_iter(tables), "abcdefghiklmnoprstuvwz");
-    assert_eq!(digest(&pairs), "1bd6e577bc61405a");
+    assert_eq!(String::from_iter(tables), "abcdefghijklmnoprstuvwxyz");
+    assert_eq!(digest(&pairs), "2ee1ac569a2f9683");
 }
 
 #[test]
 fn the_commands_are_pinned() {
-    assert_eq!(digest(&history().log), "b01cb6e18c2eda92");
+    assert_eq!(digest(&history().log), "2b3441fdb5c6b528");
 }
