@@ -2,6 +2,8 @@
 
 #[cfg(feature = "server")]
 pub(crate) mod export;
+#[cfg(feature = "server")]
+pub(crate) mod metadata;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -20,6 +22,7 @@ const PASSPHRASE_FILE_BYTES: usize = 4096;
 /// A URL, or the path of a folder.
 pub(crate) fn place(text: &str) -> Result<Url> {
     let text = text.trim();
+    ensure!(!text.is_empty(), "the place is empty; name a folder or s3://bucket/prefix");
     // One letter before a colon is a drive.
     if Url::parse(text).is_ok_and(|url| url.scheme().len() > 1) {
         let url = aws::store_url(text)?;

@@ -3,6 +3,7 @@
 mod damage;
 mod drills;
 mod export;
+mod jobs;
 mod keys;
 mod upkeep;
 
@@ -57,9 +58,14 @@ impl Operator {
     }
 
     async fn ids(&self) -> Vec<String> {
+        self.listed("backupId").await
+    }
+
+    /// One field of each backup.
+    async fn listed(&self, field: &str) -> Vec<String> {
         let listed = self.json("backup list", &[]).await;
-        let id = |backup: &Value| backup["backupId"].as_str().unwrap().to_owned();
-        listed["backups"].as_array().unwrap().iter().map(id).collect()
+        let text = |backup: &Value| backup[field].as_str().unwrap().to_owned();
+        listed["backups"].as_array().unwrap().iter().map(text).collect()
     }
 
     /// A new server, restored and running.

@@ -14,13 +14,12 @@ use serde::Serialize;
 use tempfile::NamedTempFile;
 use tidemark_protocol::wire::{Entry, Kind, Version};
 use tidemark_protocol::{Name, NamespaceId};
-use tidemark_raft::Host;
-use tidemark_storage::backup::{Backup, Namespaces, Repository, State};
+use tidemark_storage::backup::{Backup, Repository};
 use tidemark_storage::content::Key;
-use tidemark_storage::control::{self, Topology};
-use tidemark_storage::namespace::{Placement, Reader, Target, Walk};
+use tidemark_storage::control;
+use tidemark_storage::namespace::{Departed, Placement, Reader, Target, Walk};
 
-use crate::node::restore::load;
+use super::metadata::Metadata;
 
 /// The content of many small files is fetched together, up to either limit.
 const BATCH_BYTES: u64 = 16 << 20;
@@ -80,66 +79,84 @@ impl Export<'_> {
             fs::read_dir(folder)?.all(|it| it.is_ok_and(|it| it.file_name() == "lost+found"));
         ensure!(is_empty, "{} is not empty; export to a new or empty folder", folder.display());
 
-        // The metadata may be larger than memory, and is read in no order.
-        let scratch = tempfile::Builder::new().prefix(".tidemark-export-").tempdir_in(folder)?;
-        let host = Host::open(scratch.path(), &prometheus::Registry::new()).await?;
-        let exported = self.accounts(backup, &host, folder, account).await;
-        host.shutdown().await;
-        drop((host, scratch));
-        exported?;
+        let repository = self.repository;
+        let export =
+            async |metadata: &mut Metadata<'_>| self.accounts(metadata, folder, account).await;
+        Metadata::with(repository, backup, folder, export).await?;
         Ok(make_durable(&File::open(folder)?)?)
     }
 
     async fn accounts(
         &mut self,
-        backup: &Backup,
-        host: &Host,
+        metadata: &mut Metadata<'_>,
         folder: &Path,
         only: Option<&str>,
     ) -> Result<()> {
-        let state = load(self.repository, backup.control, host, Topology::CONTROL).await?;
+        let state = metadata.control.clone();
         let control = control::Reader(&*state);
         let find = |name: &str| {
             let account = control.account_named(name.trim())?;
             account.with_context(|| format!("the backup has no account named {name:?}"))
         };
         let only = only.map(find).transpose()?;
-        for (&shard, &tree) in &backup.shards {
-            let mut namespaces = Namespaces::new(&state, &backup.wrapping_key(), shard);
-            let mut loaded = None;
+        for (shard, mut namespaces) in metadata.namespaces() {
             while let Some((record, key)) = namespaces.next().await? {
                 if only.as_ref().is_some_and(|account| account.id != record.owner) {
                     continue;
                 }
-                let state = match &loaded {
-                    Some(state) => state,
-                    None => loaded.insert(load(self.repository, tree, host, shard).await?),
-                };
+                let state = metadata.shard(shard).await?;
                 let owner = folder.join(step(&control.account(record.owner)?.name, record.owner));
                 let root = owner.join(step(&record.name, record.id));
                 let made = fs::create_dir_all(&owner).and_then(|()| fs::create_dir(&root));
-                if self.check(&root, made).is_some() {
-                    self.namespace(state, record.id, key, &root).await?;
+                let opened = made.map_err(anyhow::Error::from);
+                let opened = opened.and_then(|()| Ok(Reader::open(&*state, record.id)?));
+                if let Some(reader) = self.check(&root, opened) {
+                    self.namespace(&reader, record.id, key, &root).await?;
+                    self.name_lost_copies(metadata, &reader, &root).await?;
                 }
             }
         }
         Ok(())
     }
 
+    /// The source of a share or a move may have been saved after it left, and the destination before
+    /// it arrived.
+    async fn name_lost_copies(
+        &mut self,
+        metadata: &mut Metadata<'_>,
+        source: &Reader<'_>,
+        root: &Path,
+    ) -> Result<()> {
+        for Departed { job, path, destination } in source.departures()? {
+            let Some(id) = destination else { continue };
+            let listed = control::Reader(&*metadata.control).namespace(id)?;
+            if let Some(record) = listed {
+                let state = metadata.shard(record.shard).await?;
+                let arrival = Reader::open(&*state, id).and_then(|it| it.arrival(job));
+                if arrival.is_ok_and(|it| it.stage.is_whole()) {
+                    continue;
+                }
+            }
+            let why =
+                "it was shared or moved while the backup ran; a restore or a later backup has it";
+            self.check(&root.join(path), Err::<(), _>(anyhow!(why)));
+        }
+        Ok(())
+    }
+
     async fn namespace(
         &mut self,
-        state: &State,
+        reader: &Reader<'_>,
         id: NamespaceId,
         key: Key,
         root: &Path,
     ) -> Result<()> {
-        let Some(reader) = self.check(root, Reader::open(&**state, id)) else { return Ok(()) };
         let mut walk = Walk::new(id);
         let mut files =
             Files { namespace: id, key, steps: Vec::new(), batch_bytes: 0, draft: None };
         // The walk is depth first, so all that is below a folder follows it.
         let mut unmade: Option<PathBuf> = None;
-        while let Some(Entry { file_id, path, kind, version, .. }) = walk.next(&reader)? {
+        while let Some(Entry { file_id, path, kind, version, .. }) = walk.next(reader)? {
             let path = root.join(path);
             if unmade.as_ref().is_some_and(|folder| path.starts_with(folder)) {
                 self.check(&path, Err::<(), _>(anyhow!("a folder above it could not be made")));

@@ -112,7 +112,7 @@ fn pruned_line(pruned: &Pruned) -> String {
 
 /// It shows only on a terminal.
 fn byte_counter() -> ProgressBar {
-    let style = ProgressStyle::with_template("{bytes} written, {bytes_per_sec}");
+    let style = ProgressStyle::with_template("{bytes} so far, {bytes_per_sec}");
     ProgressBar::no_length().with_style(style.expect("the template is valid"))
 }
 

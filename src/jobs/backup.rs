@@ -57,7 +57,7 @@ async fn take_if_due(service: &Service, schedule: &Schedule) -> Result<Duration>
         ensure!(exists, "there is no folder {}; mount it, or make it", folder.display());
     }
     let whereabouts = &service.foundation.whereabouts;
-    let options = whereabouts.destination(schedule.place.as_str(), backup::aws_variables())?;
+    let options = whereabouts.backup_place(schedule.place.as_str(), backup::aws_variables())?;
     let target = Target { options, passphrase: schedule.passphrase.clone() };
     let cluster = service.groups.read_control(|control| control.cluster()).await?;
     let cluster = cluster.context("the cluster has no id")?.id;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tidemark_protocol::{JobId, NamespaceId, limits};
 use tidemark_storage::control::Namespace;
-use tidemark_storage::namespace::{Action, Author, Depart, Stage};
+use tidemark_storage::namespace::{Action, Arrive, Author, Depart, Departed};
 use tidemark_storage::{Paging, shard};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -60,20 +60,27 @@ async fn drive(service: Arc<Service>, job: JobId) {
 }
 
 /// After a restore. Each group was saved at a moment of its own, the control group first, so a source
-/// may be frozen by a job that is not listed, or gone to a copy that the backup lacks.
+/// may be frozen by a job that is not listed, or gone to a copy that the backup lacks. A destination
+/// may be open to a job that is not listed, and would keep its chunks from collection for good.
 pub(crate) async fn settle(groups: &Groups) -> Result<()> {
     let mut next = Some(Vec::new());
     while let Some(from) = next {
         let paging = Paging { from, limit: limits::PAGE_ITEMS };
         let page = groups.read_control(move |control| control.namespaces(&paging)).await?;
         for Namespace { id, shard, owner, .. } in page.records {
-            for (job, destination) in groups.ask(shard, id, query::Departures {}).await? {
+            let author = || Author { account: owner, device: "restore".into() };
+            let propose = |action| groups.propose(shard, shard::Command::Namespace(id, action));
+            for Departed { job, destination, .. } in
+                groups.ask(shard, id, query::Departures {}).await?
+            {
                 if !has_arrived(groups, job, destination).await? {
-                    let step =
-                        Depart::Reinstate(Author { account: owner, device: "restore".into() });
-                    groups
-                        .propose(shard, shard::Command::Namespace(id, Action::Depart(job, step)))
-                        .await?;
+                    propose(Action::Depart(job, Depart::Reinstate(author()))).await?;
+                }
+            }
+            for (job, stage) in groups.ask(shard, id, query::OpenArrivals {}).await? {
+                if groups.read_control(move |control| control.job(job)).await?.is_none() {
+                    let close = Arrive::Close { is_whole: stage.is_whole(), author: author() };
+                    propose(Action::Arrive(job, close)).await?;
                 }
             }
         }
@@ -90,6 +97,5 @@ async fn has_arrived(
     let Some(id) = destination else { return Ok(false) };
     let record = groups.read_control(move |control| control.namespace(id)).await?;
     let Some(Namespace { shard, .. }) = record else { return Ok(false) };
-    let stage = groups.ask(shard, id, query::Arrived { job }).await?.stage;
-    Ok(matches!(stage, Stage::Whole | Stage::Closed { is_whole: true }))
+    Ok(groups.ask(shard, id, query::Arrived { job }).await?.stage.is_whole())
 }

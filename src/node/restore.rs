@@ -69,7 +69,9 @@ impl Restore<'_> {
         for (&shard, &tree) in &backup.shards {
             let state = load(repository, tree, host, shard).await?;
             let namespaces = Namespaces::new(&control, &backup.wrapping_key(), shard);
-            repository.unpack(&state, namespaces, store, accept_damage, progress, flaws).await?;
+            repository
+                .unpack(&state, namespaces, Some(store), accept_damage, progress, flaws)
+                .await?;
         }
         ensure!(
             flaws.count == 0 || accept_damage,

@@ -70,6 +70,11 @@ impl Whereabouts {
         Ok(self.options(aws::store_url(url.trim())?, [aws, aws::variables()]))
     }
 
+    /// Never falls back on the store's variables: they could send a backup to the store's provider.
+    pub(crate) fn backup_place(&self, url: &str, aws: Variables) -> Result<StoreOptions> {
+        Ok(self.options(aws::store_url(url.trim())?, [aws, Variables::new()]))
+    }
+
     /// Blocks until it is durable.
     pub(crate) fn record(&self, to: &StoreOptions) -> Result<()> {
         // The environment's own keys will be there at the next start too.

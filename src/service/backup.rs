@@ -94,7 +94,7 @@ impl Admin {
         let keep = keep.map_err(|_| invalid("keep at least 1 backup".into()))?;
         let has_keys = request.aws.contains_key("AWS_ACCESS_KEY_ID");
         let aws = if has_keys { request.aws.clone() } else { backup::aws_variables() };
-        let options = self.0.foundation.whereabouts.destination(&request.url, aws);
+        let options = self.0.foundation.whereabouts.backup_place(&request.url, aws);
         let options = options.map_err(|error| invalid(format!("{error:#}")))?;
         let target = Target { options, passphrase: request.passphrase.clone() };
 
@@ -159,7 +159,8 @@ impl Turn<'_> {
         }
         let mut pruned = None;
         if let Some(newest) = keep {
-            let pruning = repository.prune(lock, Keep { newest, cluster: Some(backup.cluster) });
+            let keep = Keep { newest, only: Some(backup.cluster), retired: Vec::new() };
+            let pruning = repository.prune(lock, keep);
             pruned = Some(pruning.await.map_err(|it| Error::Unpruned(backup.id, it.into()))?);
         }
         let (backup, damage) = (Some(backup.describe()), flaws.examples);

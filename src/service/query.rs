@@ -13,9 +13,9 @@ use tidemark_protocol::{
 use tidemark_raft::{Fault, View, kv};
 use tidemark_storage::control::QuotaRound;
 use tidemark_storage::namespace::{
-    Arrival, Bookmark, Capture, Captured, Checked, Committed, Crossing, Descent, Destination,
-    Detail, Leaf, Ledger, Load, Met, Placement, Reached, Reader, Room, Round, Rows, Scrub, Segment,
-    Share, Snapshot, Tally, Target, Version,
+    Arrival, Bookmark, Capture, Captured, Checked, Committed, Crossing, Departed, Descent,
+    Destination, Detail, Leaf, Ledger, Load, Met, Placement, Reached, Reader, Room, Round, Rows,
+    Scrub, Segment, Share, Snapshot, Stage, Tally, Target, Version,
 };
 use tidemark_storage::{Claim, Error, Paging};
 
@@ -152,7 +152,8 @@ queries! {
     Export { top: EntryId, whole: bool, from: Bookmark, done: Tally } -> Load =
         |reader| reader.export(top, whole, &from, done);
     Arrived { job: JobId } -> Arrival = |reader| reader.arrival(job);
-    Departures {} -> Vec<(JobId, Option<NamespaceId>)> = |reader| reader.departures();
+    OpenArrivals {} -> Vec<(JobId, Stage)> = |reader| reader.open_arrivals();
+    Departures {} -> Vec<Departed> = |reader| reader.departures();
     Check {} -> Checked = |reader| reader.check();
 
     /// The shard's time, and how far the scrub is.

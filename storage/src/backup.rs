@@ -40,7 +40,7 @@ pub use self::repository::Repository;
 pub use self::shipment::{Flaws, Namespaces};
 pub use self::take::Source;
 pub use self::tree::Tree;
-use crate::content::StoreError;
+use crate::content::{ClusterId, StoreError};
 
 /// One group's state at one moment. Its reads block.
 pub type State = Arc<dyn kv::Scan + Send + Sync>;
@@ -64,6 +64,12 @@ pub enum Error {
     ShortPassphrase,
     #[error("there is no backup {0}; `tidemark admin backup list` shows those there are")]
     NoSuchBackup(String),
+    #[error("there is no backup of {0}; `tidemark admin backup list` shows those there are")]
+    NoSuchCluster(ClusterId),
+    #[error("several clusters have backups there, so choose one with --backup: {0}")]
+    SeveralClusters(String),
+    #[error("no backup would be left, so nothing was deleted")]
+    NoneLeft,
     #[error("the backup's object {name} cannot be used, because {cause}")]
     Damaged { name: String, cause: String },
     #[error("another backup or prune may have taken over, as this one was held up for too long")]

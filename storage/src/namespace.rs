@@ -61,7 +61,7 @@ pub use chore::{Chore, Chores, Terms};
 pub use chunks::{Ledger, Location, Placement};
 pub use consumer::Consumer;
 pub use cycle::{HOLD_RENEWAL, HoldId, Round, Scrub};
-pub use departure::Depart;
+pub use departure::{Depart, Departed};
 pub use entry::{Content, Version};
 pub use expiry::{Outlived, Retention, Trimming};
 pub use export::{Bookmark, Load, Tally};

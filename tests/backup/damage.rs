@@ -111,3 +111,34 @@ async fn a_pack_that_gives_a_read_error_stops_neither_a_backup_nor_an_export() {
     operator.run("export", &["out"]).await.failed_with("the 2 that could not");
     assert_eq!(operator.device.names("out/admin/home"), ["sound"]);
 }
+
+#[tokio::test]
+async fn a_check_finds_rot_and_its_advice_mends_it() {
+    let server = Server::start().await;
+    let operator = Operator::of(&server);
+    let pack = pack_of(&server, "rotten").await;
+    put(&server, "sound", "sound").await;
+    let taken = operator.json("backup", &[]).await;
+    let before = operator.objects("");
+    assert_eq!(operator.json("backup check", &[]).await["contentBytes"], taken["contentBytes"]);
+
+    let copy = before.iter().find(|it| it.file_name() == pack.file_name()).unwrap();
+    flip_a_bit(copy, 0);
+    let said = operator.run("backup check", &[]).await.failed_with("(1 in all)");
+    assert!(said.contains(pack.file_name().unwrap().to_str().unwrap()), "{said}");
+    assert_eq!(operator.objects(""), before, "a check writes nothing there");
+
+    let aside = PathBuf::from(copy.to_str().unwrap().replace("/content/", "/damaged/"));
+    fs::create_dir_all(aside.parent().unwrap()).unwrap();
+    fs::rename(copy, aside).unwrap();
+    assert_eq!(operator.json("backup", &[]).await["copiedPacks"], 1);
+    operator.run("backup check", &["--backup", "1"]).await.ok();
+
+    operator.run("backup prune", &["--keep", "1"]).await.ok();
+    for page in operator.objects("pages") {
+        flip_a_bit(&page, 0);
+        let name = page.file_name().unwrap().to_str().unwrap();
+        operator.run("backup check", &[]).await.failed_with(name);
+        flip_a_bit(&page, 0);
+    }
+}

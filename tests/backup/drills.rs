@@ -179,4 +179,6 @@ async fn a_shared_folder_comes_back_once_and_mounted() {
     let restored = operator.restore(&[]).await;
     assert_eq!(restored.device().ok(&["ls", "-r"]).await, "team/\nteam/file\n");
     assert_eq!(restored.device().json(&["ls"]).await["entries"][0]["kind"], "mount");
+    operator.run("export", &["out"]).await.ok();
+    assert_eq!(operator.device.read("out/admin/team/file"), b"content");
 }

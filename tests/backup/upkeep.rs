@@ -54,11 +54,46 @@ async fn backups_and_prunes_at_once_leave_each_listed_backup_whole() {
     }
 
     operator.run("backup prune", &["--keep", "1"]).await.ok();
+    let clusters = operator.listed("clusterId").await;
+    assert_eq!(clusters.len(), 3, "each cluster keeps its newest");
+    operator.run("backup prune", &["--retire", &clusters[0], "--retire", &clusters[2]]).await.ok();
     assert_eq!(operator.objects("content").len(), 2, "one pack, and the marker");
     assert_eq!((operator.objects("backups").len(), operator.objects("locks").len()), (1, 0));
     assert_eq!(operator.json("export", &["last"]).await["files"], 1);
     let again = operator.json("backup prune", &["--keep", "1"]).await;
     assert_eq!(again, json!({"removedBackups": [], "deletedObjects": 0, "deletedBytes": 0}));
+}
+
+#[tokio::test]
+async fn the_empty_cluster_that_follows_a_lost_disk_does_not_pass_for_the_old_one() {
+    let mut server = Server::start().await;
+    let operator = Operator::of(&server);
+    put(&server, "file", "file").await;
+    operator.run("backup", &[]).await.ok();
+    server.kill();
+    let empty = Server::start().await;
+    let operator = Operator { place: operator.place.clone(), ..Operator::of(&empty) };
+    operator.run("backup", &[]).await.ok();
+
+    operator.run("backup prune", &["--keep", "1"]).await.ok();
+    let [old, new] = &operator.listed("clusterId").await[..] else { panic!("both stay") };
+    let said = operator.run("restore", &[]).await.failed_with("choose one with --backup: 1 (");
+    assert!(said.contains(old) && said.contains(new), "{said}");
+    let both = ["--retire", old, "--retire", new];
+    operator.run("backup prune", &both).await.failed_with("no backup would be left");
+    operator.run("backup prune", &["--retire", new]).await.ok();
+    operator.run("backup prune", &["--retire", new]).await.failed_with("there is no backup of");
+    assert_eq!(read(&operator.restore(&[]).await, "file").await.unwrap(), b"file");
+}
+
+#[tokio::test]
+async fn a_backup_with_variables_of_its_own_never_takes_the_stores() {
+    let garage = Garage::start().await;
+    let builder = Server::builder().store(&garage).env("TIDEMARK_BACKUP_AWS_REGION", "elsewhere");
+    let server = builder.start().await;
+    let operator =
+        Operator { place: format!("{}/vault", garage.store_url()), ..Operator::of(&server) };
+    operator.run("backup", &[]).await.failed_with("needs AWS_ACCESS_KEY_ID");
 }
 
 #[tokio::test]

@@ -134,8 +134,19 @@ impl Workload for Collection {
         let report = client.verify(|_| {}).await?;
         complaints.extend(report.findings.iter().map(|it| format!("verify found {it:?}")));
         if complaints.is_empty() {
-            let drained = eventually(RECOVERY_LIMIT, async || self.check_drained(client).await);
-            complaints.extend(drained.await.err().map(|error| format!("{error:#}")));
+            // The traffic seldom leaves a file in the trash for a grace period, with content that
+            // nothing else names. This one stays there, through pass after pass, until it expires.
+            self.write(client, Call::Put(FILES, CONTENTS)).await?;
+            self.write(client, Call::Delete(FILES)).await?;
+            let drained = eventually(RECOVERY_LIMIT, async || {
+                match self.read(client, FILES).await {
+                    Err(error) if error.code() == Some(Code::NotFound) => {}
+                    unreadable => complaints.extend(unreadable?),
+                }
+                if complaints.is_empty() { self.check_drained(client).await } else { Ok(()) }
+            });
+            let drained = drained.await;
+            complaints.extend(drained.err().map(|error| format!("{error:#}")));
             ensure!(self.collected.get().chunks_deleted > 0, "no pass was seen to delete anything");
         }
         Ok(complaints)

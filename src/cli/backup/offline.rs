@@ -8,9 +8,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::json;
 use tidemark_storage::backup::{Backup, BackupId, Flaws, Keep, Progress, Repository};
-use tidemark_storage::content::StoreOptions;
+use tidemark_storage::content::{ClusterId, StoreOptions};
 
 use super::{PassphraseArg, WAITING, byte_counter, pruned_line};
+use crate::backup::metadata::Metadata;
 use crate::backup::{self, export};
 use crate::cli::failure::Failure;
 use crate::cli::output::{Output, local_time, note, size, table};
@@ -30,10 +31,10 @@ pub(super) struct Source {
 }
 
 #[derive(clap::Args)]
-struct Chosen {
+pub(super) struct Chosen {
     #[command(flatten)]
     source: Source,
-    /// As `tidemark admin backup list` shows it [default: the newest]
+    /// As `tidemark admin backup list` shows it [default: the newest, if all are of one cluster]
     #[arg(long, value_name = "ID")]
     backup: Option<BackupId>,
 }
@@ -42,13 +43,18 @@ struct Chosen {
 pub(super) enum Command {
     /// List the backups at a place; needs no server
     List(Source),
+    /// Read a whole backup back, and name what is damaged; needs no server
+    Check(Chosen),
     /// Remove old backups, and what only they hold; needs no server
     Prune {
         #[command(flatten)]
         source: Source,
-        /// How many of the newest stay, of whichever cluster
-        #[arg(long, value_name = "COUNT")]
-        keep: NonZeroUsize,
+        /// How many of each cluster's newest stay
+        #[arg(long, value_name = "COUNT", required_unless_present = "retire")]
+        keep: Option<NonZeroUsize>,
+        /// Remove all the backups of this cluster; may be repeated
+        #[arg(long, value_name = "CLUSTER")]
+        retire: Vec<ClusterId>,
     },
 }
 
@@ -104,10 +110,12 @@ impl Command {
     pub(super) async fn run(self, out: Output) -> Result<()> {
         match self {
             Self::List(source) => list(&source.open().await?, out).await,
-            Self::Prune { source, keep } => {
+            Self::Check(chosen) => check(&chosen, out).await,
+            Self::Prune { source, keep, retire } => {
                 let (repository, progress) = (source.open().await?, Progress::default());
                 let lock = watch(&progress, repository.lock(rand::random(), &progress)).await?;
-                let keep = Keep { newest: keep, cluster: None };
+                let keep =
+                    Keep { newest: keep.unwrap_or(NonZeroUsize::MAX), only: None, retired: retire };
                 let pruned = lock.during(repository.prune(&lock, keep)).await?;
                 out.result(&pruned, [pruned_line(&pruned)])
             }
@@ -130,6 +138,31 @@ async fn list(repository: &Repository, out: Output) -> Result<()> {
     let lines = table(["ID", "TIME", "CLUSTER", "DAMAGED PACKS"], rows);
     out.result(&json!({ "backups": backups }), lines)?;
     unreadable.map_or(Ok(()), |error| Err(error.into()))
+}
+
+async fn check(chosen: &Chosen, out: Output) -> Result<()> {
+    let ((repository, backup), progress) = (chosen.open().await?, Progress::default());
+    let check = async |metadata: &mut Metadata<'_>| metadata.check(&progress).await;
+    let scratch = std::env::temp_dir();
+    let flaws = watch(&progress, Metadata::with(&repository, &backup, &scratch, check)).await?;
+    let bytes = progress.content_bytes.load(Relaxed);
+    let result = json!({
+        "backup": backup.describe(),
+        "contentBytes": bytes,
+        "damagedPacks": flaws.count,
+        "damage": flaws.examples,
+    });
+    let (id, time, bytes) = (backup.id, local_time(backup.time), size(bytes));
+    let line = format!("Backup {id}, of {time}, is whole: its metadata, and {bytes} of content.");
+    out.result(&result, (flaws.count == 0).then_some(line))?;
+    flaws.examples.iter().for_each(note);
+    ensure!(
+        flaws.count == 0,
+        "backup {id} has damaged packs ({} in all); move those that are in tidemark-backup/content \
+        to the same paths in tidemark-backup/damaged, and the next backup copies them again",
+        flaws.count
+    );
+    Ok(())
 }
 
 impl Restore {

@@ -6,8 +6,9 @@ use fastbloom::BloomFilter;
 use futures::{StreamExt, TryStreamExt, future};
 use tidemark_protocol::wire::Pruned;
 
+use super::record::by_cluster;
 use super::repository::{CONTENT, DAMAGED, PAGES, PARALLEL_REQUESTS};
-use super::{Backup, BackupId, Lock, Repository, Result};
+use super::{Backup, BackupId, Error, Lock, Repository, Result};
 use crate::content::{ClusterId, MARKER};
 
 /// The marks are a Bloom filter of 32 MiB, whose only error is to keep garbage: a hundredth of it at
@@ -18,23 +19,38 @@ const MARK_HASHES: u32 = 7;
 /// Between checks that the lock still holds.
 const DELETES: usize = 256;
 
-#[derive(Clone, Copy)]
+/// Each cluster's backups are counted apart. A server that has lost its disk starts as a new, empty
+/// cluster, and its backups must not push out those with the files.
 pub struct Keep {
     pub newest: NonZeroUsize,
-    /// If given, the backups of other clusters are neither counted nor removed.
-    pub cluster: Option<ClusterId>,
+    /// If given, the backups of other clusters all stay.
+    pub only: Option<ClusterId>,
+    /// Clusters whose backups all go.
+    pub retired: Vec<ClusterId>,
 }
 
 impl Keep {
     /// The newest with no damage stays too: it may have the last good copy of something.
-    fn doomed(self, oldest_first: &[Backup]) -> Vec<BackupId> {
-        let is_counted = |backup: &&Backup| self.cluster.is_none_or(|it| it == backup.cluster);
-        let counted = oldest_first.iter().filter(is_counted);
-        let sound = counted.clone().rfind(|backup| backup.damaged_packs == 0).map(|it| it.id);
-        let old = counted.rev().skip(self.newest.get()).map(|backup| backup.id);
-        let mut doomed = Vec::from_iter(old.filter(|id| Some(*id) != sound));
-        doomed.reverse();
-        doomed
+    fn doomed(&self, oldest_first: &[Backup]) -> Result<Vec<BackupId>> {
+        let mut doomed = Vec::new();
+        let clusters = by_cluster(oldest_first);
+        if let Some(unknown) = self.retired.iter().find(|it| !clusters.contains_key(*it)) {
+            return Err(Error::NoSuchCluster(*unknown));
+        }
+        for (cluster, backups) in clusters {
+            let ids = backups.iter().rev().map(|backup| backup.id);
+            if self.retired.contains(&cluster) {
+                doomed.extend(ids);
+            } else if self.only.is_none_or(|only| only == cluster) {
+                let sound = backups.iter().rfind(|it| it.damaged_packs == 0).map(|it| it.id);
+                doomed.extend(ids.skip(self.newest.get()).filter(|id| Some(*id) != sound));
+            }
+        }
+        if doomed.len() == oldest_first.len() {
+            return Err(Error::NoneLeft);
+        }
+        doomed.sort();
+        Ok(doomed)
     }
 }
 
@@ -43,7 +59,7 @@ impl Repository {
     pub async fn prune(&self, lock: &Lock, keep: Keep) -> Result<Pruned> {
         let backups = self.backups().await?.into_iter().map(|(_, backup)| backup);
         let backups = backups.collect::<Result<Vec<_>>>()?;
-        let doomed = keep.doomed(&backups);
+        let doomed = keep.doomed(&backups)?;
         let mut marks =
             BloomFilter::with_num_bits(MARK_BITS).seed(&rand::random()).hashes(MARK_HASHES);
         for backup in &backups {

@@ -27,7 +27,7 @@ pub struct Backup {
     pub control: Tree,
     pub shards: BTreeMap<GroupId, Tree>,
     /// The names of the packs that its shards list, as keys.
-    pub(super) packs: Tree,
+    pub packs: Tree,
     pub(super) wrapping_key: [u8; 32],
 }
 
@@ -45,6 +45,13 @@ impl Backup {
             damaged_packs: self.damaged_packs,
         }
     }
+}
+
+/// Each cluster's, in the order given.
+pub(super) fn by_cluster(backups: &[Backup]) -> BTreeMap<ClusterId, Vec<&Backup>> {
+    let mut clusters = BTreeMap::<_, Vec<_>>::new();
+    backups.iter().for_each(|backup| clusters.entry(backup.cluster).or_default().push(backup));
+    clusters
 }
 
 impl fmt::Display for BackupId {

@@ -7,6 +7,7 @@ use tidemark_protocol::{Hash, NamespaceId};
 use tidemark_raft::{Fault, codec};
 
 use super::key::{KeyRecord, SHORTEST};
+use super::record::by_cluster;
 use super::{Backup, BackupId, Error, Lock, Progress, Result, blocking};
 use crate::content::{Damage, Key, Place, Purpose, SealError, Store, StoreOptions, fetch};
 use crate::namespace::Placement;
@@ -87,10 +88,25 @@ impl Repository {
         Ok(ids(&self.place).await?.pop())
     }
 
-    /// The newest, unless one is named.
+    /// The newest, unless one is named. Among several clusters one must be: the newest may be of a
+    /// rehearsal, or of the empty cluster that a server founded after it lost its disk.
     pub async fn choose(&self, id: Option<BackupId>) -> Result<Backup> {
-        let id = id.or(self.newest().await?);
-        self.backup(id.ok_or_else(|| Error::Absent(self.place.url.clone()))?).await
+        if let Some(id) = id {
+            return self.backup(id).await;
+        }
+        let mut listed = self.backups().await?;
+        let newest = listed.pop().ok_or_else(|| Error::Absent(self.place.url.clone()))?.1?;
+        let mut all = Vec::from_iter(listed.into_iter().filter_map(|(_, backup)| backup.ok()));
+        if all.iter().all(|backup| backup.cluster == newest.cluster) {
+            return Ok(newest);
+        }
+        all.push(newest);
+        let latest = by_cluster(&all).into_values().filter_map(|mut backups| backups.pop());
+        let mut latest = Vec::from_iter(latest);
+        latest.sort_by_key(|backup| backup.id);
+        let describe =
+            |it: &Backup| format!("{} ({}) is the newest of {}", it.id, it.time, it.cluster);
+        Err(Error::SeveralClusters(Vec::from_iter(latest.into_iter().map(describe)).join("; ")))
     }
 
     async fn backup(&self, id: BackupId) -> Result<Backup> {

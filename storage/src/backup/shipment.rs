@@ -82,7 +82,8 @@ pub(super) struct Route<'a> {
     pub(super) from: &'a Store,
     /// For a pack that `from` lacks.
     pub(super) or_from: Option<&'a Store>,
-    pub(super) to: &'a Store,
+    /// With none, every pack is only checked.
+    pub(super) to: Option<&'a Store>,
     /// Takes a pack that fails its check, for the sake of its other chunks.
     pub(super) damaged_to: Option<&'a Store>,
     pub(super) progress: &'a Progress,
@@ -129,7 +130,10 @@ impl<'a> Shipment<'a> {
             let packs = blocking(move || stock::packs(&*state, namespace, after)).await?;
             let Some(&last) = packs.last() else { break };
             self.surveyed = Some(last);
-            let to = self.route.to;
+            let Some(to) = self.route.to else {
+                self.missing.extend(packs);
+                continue;
+            };
             let look = move |pack| async move {
                 Ok::<_, Error>((!to.holds(Object::Pack(namespace, pack)).await?).then_some(pack))
             };
@@ -156,11 +160,13 @@ impl<'a> Shipment<'a> {
         let to = match (&flaw, route.damaged_to) {
             (None, _) => route.to,
             // Damage only grows, so an earlier copy is at least as good.
-            (Some(_), Some(to)) if !to.holds(object).await? => to,
+            (Some(_), Some(to)) if !to.holds(object).await? => Some(to),
             (Some(_), _) => return Ok(flaw),
         };
         let size = bytes.len() as u64;
-        to.put(object, vec![bytes]).await?;
+        if let Some(to) = to {
+            to.put(object, vec![bytes]).await?;
+        }
         route.progress.copied_packs.fetch_add(1, Relaxed);
         route.progress.content_bytes.fetch_add(size, Relaxed);
         Ok(flaw)
@@ -214,13 +220,13 @@ fn check(namespace: NamespaceId, key: &Key, pack: &[u8], contents: &Contents) ->
 }
 
 impl Repository {
-    /// Copies to `store` the packs that one shard of a backup names. A damaged one is left out
-    /// unless `with_damaged`.
+    /// Checks the packs that one shard of a backup names, and copies them to `store` if there is one.
+    /// A damaged one is left out unless `with_damaged`.
     pub async fn unpack(
         &self,
         shard: &State,
         mut namespaces: Namespaces,
-        store: &Store,
+        store: Option<&Store>,
         with_damaged: bool,
         progress: &Progress,
         flaws: &mut Flaws,
@@ -229,7 +235,7 @@ impl Repository {
             from: &self.content,
             or_from: Some(&self.damaged),
             to: store,
-            damaged_to: with_damaged.then_some(store),
+            damaged_to: store.filter(|_| with_damaged),
             progress,
         };
         while let Some((record, key)) = namespaces.next().await? {

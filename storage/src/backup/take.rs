@@ -1,7 +1,8 @@
 //! Taking a backup of a cluster that is running.
 //!
 //! The control state is read first. A namespace is made in its shard before it is listed there, so
-//! each one listed is in the shard views that follow. Each shard is saved from one view, once all the
+//! each one listed is in the shard views that follow. Those are taken together, so that a move
+//! between shards seldom falls between two of them. Each shard is saved from one view, once all the
 //! packs of that view are in the repository.
 
 use std::collections::BTreeMap;
@@ -65,9 +66,13 @@ impl Repository {
         })
         .await?;
 
-        let (mut shards, mut flaws) = (BTreeMap::new(), Flaws::default());
+        let mut views = Vec::new();
         for shard in Vec::from_iter(topology.shards()) {
-            let view = taking.secure(shard, &mut flaws).await?;
+            views.push((shard, source.view(shard).await?));
+        }
+        let (mut shards, mut flaws) = (BTreeMap::new(), Flaws::default());
+        for (shard, view) in views {
+            let view = taking.secure(shard, view, &mut flaws).await?;
             shards.insert(shard, taking.save(view).await?);
         }
         let backup = Backup {
@@ -87,14 +92,15 @@ impl Repository {
 }
 
 impl<S: Source> Taking<'_, S> {
-    /// Gives a view of the shard each of whose packs has been copied, or added to `flaws`.
-    async fn secure(&self, shard: GroupId, flaws: &mut Flaws) -> Result<State> {
+    /// Gives this view or a later one, each of whose packs has been copied or added to `flaws`.
+    async fn secure(&self, shard: GroupId, mut view: State, flaws: &mut Flaws) -> Result<State> {
         for _ in 0..VIEWS {
-            let (view, mut found) = (self.source.view(shard).await?, flaws.clone());
+            let mut found = flaws.clone();
             if self.ship(shard, &view, &mut found).await? {
                 *flaws = found;
                 return Ok(view);
             }
+            view = self.source.view(shard).await?;
         }
         Err(Error::Outrun)
     }
@@ -105,7 +111,7 @@ impl<S: Source> Taking<'_, S> {
         let route = Route {
             from: self.source.store(),
             or_from: None,
-            to: content,
+            to: Some(content),
             damaged_to: Some(damaged),
             progress: self.progress,
         };

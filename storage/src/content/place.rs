@@ -20,12 +20,22 @@ use url::Url;
 use super::StoreError;
 
 /// Objects live under their cluster's id, so that clusters can share a bucket.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ClusterId(pub u64);
 
 impl fmt::Display for ClusterId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "cluster_{:016x}", self.0)
+    }
+}
+
+impl std::str::FromStr for ClusterId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let digits = text.trim().strip_prefix("cluster_");
+        let id = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
+        id.map(Self).ok_or("expected an id such as cluster_0123456789abcdef")
     }
 }
 

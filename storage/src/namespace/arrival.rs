@@ -11,6 +11,7 @@ use tidemark_raft::kv;
 use super::action::{Base, Op, Put, Spot};
 use super::chunks::{self, Namer};
 use super::export::{Bookmark, Item, Load, Tally};
+use super::keys::job_in;
 use super::log::Head;
 use super::transaction::{self, Transaction};
 use super::tree::Tree;
@@ -57,6 +58,12 @@ pub enum Stage {
     Closed {
         is_whole: bool,
     },
+}
+
+impl Stage {
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::Whole | Self::Closed { is_whole: true })
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -268,6 +275,18 @@ impl Destination {
 impl Reader<'_> {
     pub fn arrival(&self, job: JobId) -> Result<Arrival> {
         Ok(self.keys().arrival(job).get(self.state)?.unwrap_or_default())
+    }
+
+    /// The jobs that have yet to close here. Each holds collection up.
+    pub fn open_arrivals(&self) -> Result<Vec<(JobId, Stage)>> {
+        let mut open = Vec::new();
+        for pair in self.keys().arrivals().each(self.state, &[]) {
+            let (suffix, Arrival { stage, .. }) = pair?;
+            if !matches!(stage, Stage::Closed { .. }) {
+                open.push((job_in(&suffix)?, stage));
+            }
+        }
+        Ok(open)
     }
 
     /// Refuses as the first load of entries would.

@@ -4,6 +4,8 @@
 //! none can be lost. Then it is either retired or given back. Whichever of the two comes first in the
 //! log stands, however many nodes are running the job.
 
+use std::cmp::Reverse;
+
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::{OnConflict, Operation};
 use tidemark_protocol::{Code, EntryId, JobId, NamespaceId, Path, Seq};
@@ -11,6 +13,7 @@ use tidemark_raft::{Fault, kv};
 
 use super::action::{Base, Op, Spot};
 use super::entry::Entry;
+use super::keys::job_in;
 use super::log::Head;
 use super::transaction::{self, Step};
 use super::tree::Tree;
@@ -41,6 +44,15 @@ pub(super) enum Departure {
     /// By this event.
     Retired(EntryId, Seq),
     Abandoned,
+}
+
+/// A source that can still be given back.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Departed {
+    pub job: JobId,
+    pub path: String,
+    /// None while it is only frozen.
+    pub destination: Option<NamespaceId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -184,23 +196,28 @@ impl Tree<'_> {
 }
 
 impl Reader<'_> {
-    /// The jobs whose sources can still be given back, each with its destination if it has left.
-    pub fn departures(&self) -> Result<Vec<(JobId, Option<NamespaceId>)>> {
+    /// In the order in which to undo them. Nothing can go back into a frozen folder, so those come
+    /// first; and then the latest to leave, since an earlier one may have been inside it.
+    pub fn departures(&self) -> Result<Vec<Departed>> {
         let (tree, mut found) = (self.tree(), Vec::new());
         for pair in self.keys().departures().each(self.state, &[]) {
             let (suffix, departure) = pair?;
-            let job = suffix.try_into().map(JobId::from_bytes);
-            let job =
-                job.map_err(|_| Fault::Inconsistent("a key does not end with a job".into()))?;
-            match departure {
-                Departure::Frozen(_) => found.push((job, None)),
-                Departure::Retired(top, _) if reply(tree.entry(top))?.is_ok() => {
-                    found.extend(tree.forwarded(top)?.map(|copy| (job, Some(copy.namespace))));
-                }
-                _ => {}
-            }
+            let (top, left_at) = match departure {
+                Departure::Frozen(top) => (top, None),
+                Departure::Retired(top, seq) => (top, Some(seq)),
+                Departure::Abandoned => continue,
+            };
+            let Ok(entry) = reply(tree.entry(top))? else { continue };
+            let destination = match (left_at, tree.forwarded(top)?) {
+                (None, _) => None,
+                (Some(_), Some(copy)) => Some(copy.namespace),
+                (Some(_), None) => continue,
+            };
+            let (job, path) = (job_in(&suffix)?, tree.path_of(&entry)?);
+            found.push((left_at.map(Reverse), Departed { job, path, destination }));
         }
-        Ok(found)
+        found.sort_by_key(|(order, _)| *order);
+        Ok(found.into_iter().map(|(_, departed)| departed).collect())
     }
 
     /// One hop. The record outlives the old entry.

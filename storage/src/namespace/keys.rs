@@ -192,7 +192,11 @@ impl Keys {
 
     /// This and a departure outlast their job, so that a late step of it finds that it has ended.
     pub(super) fn arrival(self, job: JobId) -> Key<Arrival> {
-        self.table(b'a').and(job.to_bytes())
+        self.arrivals().and(job.to_bytes())
+    }
+
+    pub(super) fn arrivals(self) -> Key<Arrival> {
+        self.table(b'a')
     }
 
     pub(super) fn departure(self, job: JobId) -> Key<Departure> {
@@ -215,4 +219,9 @@ impl Keys {
     pub(super) fn snapshots(self) -> Key<Vec<Snapshot>> {
         self.table(b's')
     }
+}
+
+pub(super) fn job_in(suffix: &[u8]) -> Result<JobId, Fault> {
+    let job = suffix.try_into().map(JobId::from_bytes);
+    job.map_err(|_| Fault::Inconsistent("a key does not end with a job".into()))
 }

@@ -9,7 +9,7 @@ use super::{
     Action, Command, Fixture, Reader, Reply, Shard, Walk, asker, chunk, code, placement, put,
 };
 use crate::Paging;
-use crate::namespace::{Arrival, Arrive, Depart, Destination, Point, Stage, Target};
+use crate::namespace::{Arrival, Arrive, Depart, Departed, Destination, Point, Stage, Target};
 
 const OTHER: NamespaceId = NamespaceId(8);
 const JOB: JobId = JobId(9);
@@ -214,9 +214,29 @@ fn a_source_whose_copy_a_restore_has_lost_comes_back() {
     let (mut fixture, top, file) = folder();
     let before = fixture.paths();
     fixture.share(top);
-    assert_eq!(fixture.reader().departures().unwrap(), [(JOB, Some(OTHER))]);
+    let departed = Departed { job: JOB, path: "top".into(), destination: Some(OTHER) };
+    assert_eq!(fixture.reader().departures().unwrap(), [departed]);
     fixture.depart(Depart::Reinstate(asker().author)).unwrap();
     assert_eq!((fixture.paths(), fixture.reader().forwarded(file).unwrap()), (before, None));
     assert_eq!(fixture.reader().departures().unwrap(), []);
     fixture.assert_both_sound();
+}
+
+#[test]
+fn sources_that_lay_one_inside_another_each_go_back_to_their_place() {
+    let (mut fixture, top, file) = folder();
+    let before = fixture.paths();
+    let dir = fixture.op(json!({"op": "mkdir", "path": "top/dir"})).unwrap().file_id;
+    for (job, source) in [(JobId(1), file), (JobId(2), dir)] {
+        let forward = Depart::Forward(vec![(source, EntryId { namespace: OTHER, ..source })]);
+        let retire = Depart::Retire { author: asker().author, mount: None };
+        for step in [Depart::Freeze(source), forward, retire] {
+            fixture.apply(Action::Depart(job, step)).unwrap();
+        }
+    }
+    fixture.depart(Depart::Freeze(top)).unwrap();
+    for Departed { job, .. } in fixture.reader().departures().unwrap() {
+        fixture.apply(Action::Depart(job, Depart::Reinstate(asker().author))).unwrap();
+    }
+    assert_eq!(fixture.paths(), before);
 }
