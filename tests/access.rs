@@ -67,6 +67,21 @@ impl User {
         Self { api: self.api.with_token(Some(&token)), token, token_id, home: self.home.clone() }
     }
 
+    /// The same token, with `home` a namespace that can have members.
+    async fn in_new_namespace(&self, name: &str) -> Self {
+        let made = self.api.post("/v1/namespaces", json!({"name": name})).await.ok();
+        Self { home: text(&made["namespaceId"]).to_owned(), ..self.clone() }
+    }
+
+    async fn invite(&self, name: &str, role: &str) {
+        let route = self.route(&format!("members/{name}"));
+        put_json(&self.api, &route, json!({"role": role})).await.ok();
+    }
+
+    async fn accept(&self, namespace: &str) {
+        self.api.post(&format!("/v1/shares/{namespace}/mount"), json!({})).await.ok();
+    }
+
     fn through(&self, node: &Server) -> Self {
         Self { api: node.api().with_token(Some(&self.token)), ..self.clone() }
     }

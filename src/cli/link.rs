@@ -10,7 +10,7 @@ use tidemark_protocol::wire::{Link, LinkState, Links, NewLink};
 
 use super::connection;
 use super::output::{Output, local_time, table};
-use super::remote::{NamespaceArg, RemotePath};
+use super::remote::{NamespaceArg, Remote, RemotePath};
 use super::tokens::Passwords;
 
 #[derive(clap::Subcommand)]
@@ -48,10 +48,14 @@ impl Command {
     pub(super) async fn run(self, out: Output) -> Result<()> {
         match self {
             Self::Add(new) => new.add(out).await,
-            Self::List { namespace: None } => list(connection::client()?.own_links().await?, out),
             Self::List { namespace } => {
-                let remote = NamespaceArg { namespace }.open().await?;
-                list(remote.client.links_into(remote.namespace).await?, out)
+                let namespace = NamespaceArg { namespace };
+                let remote = namespace.open().await?;
+                let links = match namespace.is_given() {
+                    true => remote.client.links_into(remote.namespace).await?,
+                    false => remote.client.own_links().await?,
+                };
+                list(&remote, links, out)
             }
             Self::Revoke { link } => {
                 let client = connection::client()?;
@@ -85,7 +89,18 @@ async fn find(client: &Client, text: &str) -> Result<LinkId> {
     Ok(link.context("that is none of your links; `tidemark link list` shows them")?.link_id)
 }
 
-fn list(links: Vec<Link>, out: Output) -> Result<()> {
+/// A link's own path starts at the top of its namespace, so that of a shared folder would pass for
+/// the whole drive.
+fn place(remote: &Remote, link: &Link) -> Option<String> {
+    let (namespace, path) = (link.file_id?.namespace, link.path.as_ref()?);
+    let is_in_sight = namespace == remote.namespace || !remote.shown(namespace, "").is_empty();
+    Some(match is_in_sight {
+        true => format!("/{}", remote.shown(namespace, path)),
+        false => format!("{namespace}:/{path}"),
+    })
+}
+
+fn list(remote: &Remote, links: Vec<Link>, out: Output) -> Result<()> {
     let row = |it: &Link| {
         let state = match it.state {
             LinkState::Active => "active",
@@ -98,7 +113,7 @@ fn list(links: Vec<Link>, out: Output) -> Result<()> {
             it.expires_at.map_or("never".into(), local_time),
             if it.has_password { "yes" } else { "no" }.into(),
             it.maker.clone(),
-            it.path.as_ref().map_or("-".into(), |path| format!("/{path}")),
+            place(remote, it).unwrap_or("-".into()),
             it.url.clone().unwrap_or("-".into()),
         ]
     };

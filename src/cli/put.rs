@@ -1,5 +1,6 @@
 //! `tidemark put`. A symlink that is named is followed; one inside a folder goes up as a link.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path as LocalPath, PathBuf};
@@ -7,14 +8,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use tidemark_client::sync::STATE_FOLDER;
-use tidemark_client::{Source, Upload};
+use tidemark_client::{Error, Source, Upload};
 use tidemark_protocol::wire::{Kind, Outcome};
-use tidemark_protocol::{Name, Path};
+use tidemark_protocol::{Code, Name, Path};
 use walkdir::{DirEntry, WalkDir};
 
 use super::claims::Claims;
 use super::output::Output;
-use super::remote::{Destination, NamespaceArg, RemotePath, by_namespace};
+use super::remote::{Destination, NamespaceArg, Remote, RemotePath, by_namespace};
 use super::report::Report;
 
 #[derive(clap::Args)]
@@ -39,42 +40,69 @@ impl Args {
         };
         let remote = self.namespace.open().await?;
         let to = remote.destination(&to, self.paths.len()).await?;
-        let mut plan = Plan {
-            claims: Claims::new(&remote, &to, self.paths.len()).await?,
-            uploads: Vec::new(),
-            bytes: Some(0),
-            report: Report::default(),
+        let Plan { uploads, bytes, mut report, .. } = Plan::of(&remote, &self.paths, &to).await?;
+        let mut results = send(&remote, uploads, bytes, &mut report).await?;
+        let is_stranded = |it: &Result<_, Error>| {
+            it.as_ref().is_err_and(|error| error.code() == Some(Code::InMount))
         };
-        for local in &self.paths {
-            plan.add(local, &to).await?;
+        // A stream cannot be read again.
+        if bytes.is_some() && results.iter().any(|(_, result)| is_stranded(result)) {
+            self.follow_share(to, &mut results, &mut report).await?;
         }
-
-        let Plan { uploads, bytes, mut report, .. } = plan;
-        let routed = uploads.into_iter().filter_map(|upload| {
-            let (namespace, path) = remote.route(&upload.path);
-            (!path.is_empty())
-                .then(|| (namespace, (upload.path.clone(), Upload { path, ..upload })))
-        });
-        let upload = async |progress: &_| {
-            let mut results = Vec::new();
-            for (namespace, uploads) in by_namespace(routed) {
-                let (paths, uploads): (Vec<_>, Vec<_>) = uploads.into_iter().unzip();
-                results.extend(
-                    paths
-                        .into_iter()
-                        .zip(remote.client.upload_all(namespace, uploads, progress).await?),
-                );
-            }
-            anyhow::Ok(results)
-        };
-        for (path, result) in report.watch(bytes, upload).await? {
-            let shown =
-                |it: Outcome| Outcome { path: remote.shown(it.file_id.namespace, &it.path), ..it };
-            report.record(&path, result.map(shown));
+        for (path, result) in results {
+            report.record(&path, result);
         }
         let summary = report.summary("Uploaded");
         report.finish(out, summary)
     }
+
+    /// A folder was shared on the way, so what has failed is planned anew and sent once more.
+    async fn follow_share(
+        &self,
+        to: Destination,
+        results: &mut Results,
+        report: &mut Report,
+    ) -> Result<()> {
+        let remote = self.namespace.open().await?;
+        let to = Destination { entry: remote.find(&to.path).await?, ..to };
+        let mut uploads = Plan::of(&remote, &self.paths, &to).await?.uploads;
+        let failed = results.iter().filter(|(_, result)| result.is_err()).map(|(path, _)| path);
+        let failed: HashSet<_> = failed.collect();
+        uploads.retain(|upload| failed.contains(&upload.path));
+        let again: HashSet<_> = uploads.iter().map(|upload| upload.path.clone()).collect();
+        results.retain(|(path, result)| result.is_ok() || !again.contains(path));
+        let counted = report.bytes;
+        results.extend(send(&remote, uploads, None, report).await?);
+        report.bytes = counted;
+        Ok(())
+    }
+}
+
+/// By the paths as the user would type them.
+type Results = Vec<(Path, Result<Outcome, Error>)>;
+
+/// Each goes to the namespace that its path leads to.
+async fn send(
+    remote: &Remote,
+    uploads: Vec<Upload>,
+    bytes: Option<u64>,
+    report: &mut Report,
+) -> Result<Results> {
+    let routed = uploads.into_iter().filter_map(|upload| {
+        let (namespace, path) = remote.route(&upload.path);
+        (!path.is_empty()).then(|| (namespace, (upload.path.clone(), Upload { path, ..upload })))
+    });
+    let shown = |it: Outcome| Outcome { path: remote.shown(it.file_id.namespace, &it.path), ..it };
+    let upload = async |progress: &_| {
+        let mut results = Vec::new();
+        for (namespace, uploads) in by_namespace(routed) {
+            let (paths, uploads): (Vec<_>, Vec<_>) = uploads.into_iter().unzip();
+            let outcomes = remote.client.upload_all(namespace, uploads, progress).await?;
+            results.extend(paths.into_iter().zip(outcomes.into_iter().map(|it| it.map(shown))));
+        }
+        anyhow::Ok(results)
+    };
+    report.watch(bytes, upload).await
 }
 
 struct Plan<'a> {
@@ -85,7 +113,20 @@ struct Plan<'a> {
     report: Report,
 }
 
-impl Plan<'_> {
+impl<'a> Plan<'a> {
+    async fn of(remote: &'a Remote, sources: &[PathBuf], to: &Destination) -> Result<Self> {
+        let mut plan = Self {
+            claims: Claims::new(remote, to, sources.len()).await?,
+            uploads: Vec::new(),
+            bytes: Some(0),
+            report: Report::default(),
+        };
+        for local in sources {
+            plan.add(local, to).await?;
+        }
+        Ok(plan)
+    }
+
     async fn add(&mut self, local: &LocalPath, to: &Destination) -> Result<()> {
         let Some((source, path)) = self.report.check(local.display(), argument(local, to)) else {
             return Ok(());

@@ -41,6 +41,7 @@ pub(super) fn destination(job: &Job, source: &Access, scope: &Scope) -> Destinat
     Destination {
         path: job.to.clone(),
         on_conflict: job.on_conflict,
+        source_case: source.scope.space.record.case,
         author: source.caller.author(),
         quota,
     }

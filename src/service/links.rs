@@ -73,17 +73,18 @@ impl Service {
         self.describe_links(caller, page, base).await
     }
 
-    /// For its maker, or the owner of the namespace that it leads into.
+    /// For its maker, or the owner of the namespace that it leads into. No rate holds it back: only as
+    /// many reach the log as links were made.
     pub(crate) async fn revoke_link(
         self: &Arc<Self>,
         caller: &Arc<Caller>,
         id: LinkId,
     ) -> Result<()> {
-        let own = self.own_warrant(caller)?;
+        caller.unbounded()?;
         let absent = || Problem::new(Code::NotFound, format!("there is no link {id}"));
         let link = self.groups.read_control(move |it| it.link(id)).await?.ok_or_else(absent)?;
         let warrant = if link.maker == caller.account.id {
-            own
+            Warrant::Token(caller.token)
         } else {
             let access = unless_absent(self.access(caller.clone(), link.entry.namespace).await)?;
             access.filter(Access::is_owner).ok_or_else(absent).map(|_| Warrant::Admin)?

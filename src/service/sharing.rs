@@ -76,6 +76,7 @@ impl Service {
         new: wire::NewMount,
     ) -> Result<wire::Share> {
         caller.unbounded()?;
+        self.limits.change(&caller)?;
         let chosen =
             new.path.map(|path| path.parse::<Path>()).transpose()?.filter(|path| !path.is_empty());
         let share = self.share(&caller, id).await?;
@@ -98,6 +99,7 @@ impl Service {
     /// For one who does not belong, it only clears away a mount that is left.
     pub(crate) async fn leave(self: &Arc<Self>, caller: &Caller, id: NamespaceId) -> Result<()> {
         caller.unbounded()?;
+        self.limits.change(caller)?;
         unless_absent(self.change_roster(caller, id, RosterChange::Leave).await)?;
         self.scope(caller.account.home)
             .await?
@@ -112,6 +114,7 @@ impl Service {
         id: NamespaceId,
     ) -> Result<wire::Share> {
         caller.unbounded()?;
+        self.limits.change(&caller)?;
         let share = self.share(&caller, id).await?;
         let wire::Quota { quota, used } = self.quota_of(caller.account.id).await?;
         let room = quota.map_or(u64::MAX, |quota| quota.saturating_sub(used));
@@ -136,12 +139,12 @@ impl Service {
         caller.unbounded()?;
         let access = self.access(caller.clone(), id).await?;
         let name = check_account_name(name)?.to_owned();
-        let joined = self
-            .roster(id)
-            .await?
-            .named(&name)
-            .filter(|it| it.has_accepted)
-            .and_then(|it| it.account);
+        let member = self.roster(id).await?.named(&name).cloned();
+        // A thief could use up the rate that it takes to shut an accomplice out.
+        if role.is_some() || member.is_none() || !access.is_owner() {
+            self.limits.change(&caller)?;
+        }
+        let joined = member.filter(|it| it.has_accepted).and_then(|it| it.account);
         let (change, news) = match role {
             Some(role) => (RosterChange::Set { name, role }, Action::announce(caller.author(), id)),
             None => (RosterChange::Remove { name }, Action::unmount(caller.author(), id)),
@@ -167,7 +170,6 @@ impl Service {
         id: NamespaceId,
         change: RosterChange,
     ) -> Result<()> {
-        self.limits.change(caller)?;
         let (action, detail) = match &change {
             RosterChange::Set { name, role } => {
                 ("share.member", format!("{id}: {name} as {role:?}"))

@@ -115,6 +115,7 @@ impl Command {
             | Self::RebuildIndex
             | Self::Edit(_) => Reach::Nobody,
             Self::SetQuota(..)
+            | Self::ChangeRoster(..)
             | Self::RenewQuota(_)
             | Self::StartJob { .. }
             | Self::ChangeJob(..) => Reach::Namespaces,
@@ -135,11 +136,16 @@ impl Machine for Control {
         command: Command,
     ) -> Result<Reply, Fault> {
         let clock = Clock::advance(state, stamp)?;
+        let member = match &command {
+            Command::ChangeRoster(id, by, change) => roster::concerned(state, *id, *by, change)?,
+            _ => None,
+        };
         let (reach, mut overlay) = (command.reach(), kv::Overlay::new(state));
         let done = reply(run(&mut overlay, &clock, command))?;
         if done.is_ok() {
             overlay.into_changes().write_to(state);
-            self.reaches.lock().push(reach);
+            // In this order, so that the member's long polls wake to the new roster.
+            self.reaches.lock().extend([reach].into_iter().chain(member.map(Reach::Account)));
         }
         Ok(done)
     }

@@ -136,14 +136,21 @@ async fn heavy_json_counts_as_an_upload_whether_or_not_its_length_is_declared() 
 }
 
 #[tokio::test]
-async fn an_account_that_has_used_up_its_changes_can_still_shut_a_token_out() {
+async fn an_account_that_has_used_up_its_changes_can_still_shut_others_out() {
     let server = Server::start().await;
     let ann = User::with_password(&server, "ann").await;
     let (thief, accomplice) = (ann.bounded(json!({})).await, ann.bounded(json!({})).await);
+    let member = format!("/v1/namespaces/{}/members/mal", ann.in_new_namespace("team").await.home);
+    put_json(&thief.api, &member, json!({"role": "editor"})).await.ok();
+    let link = format!("/v1/links/{}", thief.link("", json!({})).await.id);
     let use_up = async || {
         while thief.api.post("/v1/me/tokens", json!({"device": ""})).await.status == 400 {}
         assert!(thief.works().await);
     };
+    for route in [member, link] {
+        use_up().await;
+        assert_eq!(ann.api.delete(&route).await.status, 204, "{route}");
+    }
     use_up().await;
     let revoked = ann.api.delete(&format!("/v1/me/tokens/{}", accomplice.token_id)).await;
     use_up().await;

@@ -20,7 +20,9 @@ pub(super) enum Need {
     Unbounded,
     /// The same, of the owner's account.
     OwnAccount,
-    /// In the owner's namespace, as is the next.
+    /// The same, or of a member's account.
+    Membership,
+    /// In the owner's shared namespace, as is the next.
     Read,
     Write,
     /// To read there, with a token that has no bounds.
@@ -29,7 +31,7 @@ pub(super) enum Need {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Who {
+pub(super) enum Who {
     /// No token, or one that does not work, and why.
     Nobody(&'static str),
     Owner,
@@ -38,6 +40,12 @@ enum Who {
     ReadOnly,
     HeldHere,
     HeldElsewhere,
+    Editor,
+    Viewer,
+    /// As an editor, and has not accepted.
+    Invited,
+    /// Was an editor.
+    Removed,
     Stranger,
     Admin,
     ExpiringAdmin,
@@ -52,13 +60,18 @@ fn refusal(need: Need, who: Who) -> Option<u16> {
         (Need::Token, _) => None,
         (Need::WholeAccount, ReadOnly | HeldHere | HeldElsewhere) => Some(403),
         (Need::WholeAccount, _) => None,
-        (Need::Unbounded, Owner | Stranger | Admin) | (Need::OwnAccount, Owner) => None,
-        (Need::OwnAccount, Stranger | Admin) => Some(404),
-        (Need::Unbounded | Need::OwnAccount, _) => Some(403),
-        (Need::Read | Need::Write, Owner | Expiring | HeldHere) | (Need::Read, ReadOnly) => None,
-        (Need::Write, ReadOnly) => Some(403),
+        (
+            Need::Unbounded | Need::OwnAccount | Need::Membership,
+            Expiring | ReadOnly | HeldHere | HeldElsewhere | ExpiringAdmin,
+        ) => Some(403),
+        (Need::Unbounded, _) | (Need::OwnAccount, Owner) => None,
+        (Need::Membership, Owner | Editor | Viewer | Invited) => None,
+        (Need::OwnAccount | Need::Membership, _) => Some(404),
+        (Need::Read | Need::Write, Owner | Expiring | HeldHere | Editor) => None,
+        (Need::Read, ReadOnly | Viewer) => None,
+        (Need::Write, ReadOnly | Viewer) => Some(403),
         (Need::Read | Need::Write, _) => Some(404),
-        (Need::ReadUnbounded, Owner) => None,
+        (Need::ReadUnbounded, Owner | Editor | Viewer) => None,
         (Need::ReadUnbounded, Expiring | ReadOnly | HeldHere) => Some(403),
         (Need::ReadUnbounded, _) => Some(404),
         (Need::Admin, Admin) => None,
@@ -74,10 +87,11 @@ pub(super) struct Row {
     target: Option<&'static str>,
     body: &'static str,
     gives: Option<u16>,
+    refuses: (&'static [Who], u16),
 }
 
 pub(super) const fn row(route: &'static str, need: Need) -> Row {
-    Row { route, need, target: None, body: "", gives: None }
+    Row { route, need, target: None, body: "", gives: None, refuses: (&[], 0) }
 }
 
 impl Row {
@@ -94,11 +108,18 @@ impl Row {
     pub(super) const fn gives(self, status: u16) -> Self {
         Self { gives: Some(status), ..self }
     }
+
+    /// For what is the owner's alone, though a member can see the namespace.
+    pub(super) const fn refuses(self, members: &'static [Who], status: u16) -> Self {
+        Self { refuses: (members, status), ..self }
+    }
 }
 
 struct World {
     server: Server,
+    /// Its `home` is the shared namespace.
     owner: User,
+    members: Vec<(Who, User)>,
     file: Value,
 }
 
@@ -106,9 +127,30 @@ impl World {
     async fn new() -> Self {
         // As it is on the internet, where even the metrics need a token.
         let server = Server::builder().env("TIDEMARK_TLS", "proxy").start().await;
-        let owner = User::add(&server, "owner").await;
+        let owner = User::add(&server, "owner").await.in_new_namespace("team").await;
         User::add(&server, "subject").await;
-        Self { file: owner.put("file", CONTENT).await.ok(), server, owner }
+        let mut members = Vec::new();
+        for who in [Who::Editor, Who::Viewer, Who::Invited, Who::Removed] {
+            members.push((who, User::add(&server, &format!("{who:?}")).await));
+        }
+        Self { file: owner.put("file", CONTENT).await.ok(), server, owner, members }
+    }
+
+    /// Gives each member their standing, whatever they have accepted or left since.
+    async fn seat_members(&self) {
+        let owner = &self.owner;
+        for (who, member) in &self.members {
+            let name = format!("{who:?}");
+            let route = owner.route(&format!("members/{name}"));
+            owner.api.delete(&route).await;
+            owner.invite(&name, if *who == Who::Viewer { "viewer" } else { "editor" }).await;
+            if *who != Who::Invited {
+                member.accept(&owner.home).await;
+            }
+            if *who == Who::Removed {
+                owner.api.delete(&route).await.ok();
+            }
+        }
     }
 
     async fn callers(&self) -> Vec<(Who, Api)> {
@@ -125,7 +167,8 @@ impl World {
         api.delete("/v1/admin/users/deleted").await.ok();
         wait_until("a token to expire", async || !expired.works().await).await;
         let held = |namespace: &str| owner.bounded(json!({"namespaceId": namespace}));
-        vec![
+        self.seat_members().await;
+        let mut callers = vec![
             (Who::Nobody("anonymous"), api.with_token(None)),
             (Who::Nobody("forged"), api.with_token(Some(&forged))),
             (Who::Nobody("expired"), expired.api),
@@ -140,7 +183,9 @@ impl World {
             (Who::Stranger, User::add(server, "stranger").await.api),
             (Who::ExpiringAdmin, admin.bounded(json!({"expiresIn": 3600})).await.api),
             (Who::Admin, api),
-        ]
+        ];
+        callers.extend(self.members.iter().map(|(who, member)| (*who, member.api.clone())));
+        callers
     }
 
     /// What a request may use up is made afresh each time.
@@ -186,7 +231,8 @@ impl World {
             Reply::to(api.request(method.parse().unwrap(), target).body(body))
         };
         let reply = send(&target, body.clone()).await;
-        let expected = refusal(row.need, who);
+        let exception = row.refuses.0.contains(&who).then_some(row.refuses.1);
+        let expected = exception.or(refusal(row.need, who));
         let fits = match expected.or(row.gives) {
             Some(status) => reply.status == status,
             None => matches!(reply.status, 200..300 | 400 | 409 | 410),
@@ -194,9 +240,12 @@ impl World {
         if !fits {
             return Err(format!("expected {expected:?}, got {} {}", reply.status, reply.text()));
         }
-        if expected == Some(404) && row.need != Need::OwnAccount {
-            // Every id of a namespace holds these digits.
-            let (real, fake) = (self.owner.home.split_once('_').unwrap().1, "0123456789abcdef");
+        // Every id of a namespace holds these digits.
+        let (real, fake) = (self.owner.home.split_once('_').unwrap().1, "0123456789abcdef");
+        if expected == Some(404)
+            && exception.is_none()
+            && (target.contains(real) || row.need != Need::OwnAccount)
+        {
             let absent = send(&target.replace(real, fake), body.replace(real, fake)).await.text();
             if absent != reply.text().replace(real, fake) {
                 return Err(format!("{} differs from {absent}", reply.text()));
@@ -225,13 +274,16 @@ async fn every_route_lets_in_exactly_those_whom_it_should() {
             let outcome = world.check(row, *who, api).await;
             wrong.extend(outcome.err().map(|why| format!("{} as {who:?}: {why}", row.route)));
         }
+        if row.route.contains("/v1/shares/") {
+            world.seat_members().await;
+        }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 #[tokio::test]
 async fn anothers_ids_are_of_no_use_in_ones_own_namespace() {
-    let World { server, owner, file } = World::new().await;
+    let World { server, owner, file, .. } = World::new().await;
     let stranger = User::add(&server, "stranger").await;
     // The same seq, and the same era, as the owner's file.
     let own = stranger.put("file", "mine").await.ok();

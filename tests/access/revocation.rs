@@ -24,7 +24,8 @@ impl InUse {
         let user = user.through(node);
         let (url, cursor) = (user.signed_url(large).await, large["cursor"].clone());
         let (one, many) = (user.api.clone(), user.api.clone());
-        let route = format!("/v1/changes?wait=300&cursor={}", text(&cursor));
+        let route =
+            format!("/v1/changes?namespaceId={}&wait=300&cursor={}", user.home, text(&cursor));
         let wait = json!({"cursors": [cursor], "wait": 300});
         let polls = vec![
             tokio::spawn(async move { one.get(&route).await }),
@@ -77,6 +78,29 @@ async fn revoking_disabling_and_expiry_each_end_all_that_is_under_way_on_another
     admin.post("/v1/admin/users/ann/enable", json!({})).await.ok();
     ann.read("late").await.problem(404, "not_found");
     cluster.assert_replicas_agree().await;
+}
+
+#[tokio::test]
+async fn removing_a_member_ends_all_that_is_under_way_on_another_node() {
+    let cluster = Cluster::of(3).await;
+    let ann = User::add(&cluster[0], "ann").await.in_new_namespace("team").await;
+    let bob = User { home: ann.home.clone(), ..User::add(&cluster[0], "bob").await };
+    let large = ann.put("large", vec![0; LARGE]).await.ok();
+    ann.invite("bob", "editor").await;
+    bob.accept(&ann.home).await;
+    let link = bob.through(&cluster[1]).link("large", json!({})).await;
+    let InUse { user: bob, url, download, mut upload, polls } =
+        InUse::on(&cluster[1], &bob, &large).await;
+
+    ann.api.delete(&ann.route("members/bob")).await.ok();
+    let [one, many] = <[_; 2]>::try_from(polls).ok().unwrap();
+    one.await.unwrap().problem(404, "not_found");
+    assert_eq!(many.await.unwrap().ok()["namespaceIds"], json!([ann.home]));
+    upload.send(b"only the beginning").await;
+    assert_eq!(upload.status().await, 404);
+    assert!(download.rest().await < LARGE / 2);
+    bob.api.with_token(None).get(&url).await.problem(404, "not_found");
+    link.get().await.problem(404, "not_found");
 }
 
 /// It cannot know what has been revoked, so it must stop serving every token.

@@ -1,10 +1,11 @@
 //! What each route needs of its caller. A new route is one more row.
 
 use super::matrix::Need::*;
-use super::matrix::{Row, row};
+use super::matrix::{Row, Who, row};
 
 const SESSION: &str = r#"{"path": "$new", "size": 0, "chunks": []}"#;
 const HASHES: &str = r#"{"hashes": ["$hash"]}"#;
+const MEMBERS: &[Who] = &[Who::Editor, Who::Viewer];
 
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
@@ -50,7 +51,7 @@ pub(super) const ROWS: &[Row] = &[
     row("GET /v1/files/{fileId}/versions", Read),
     row("GET /v1/files/{fileId}/download-manifest", Read),
     row("GET /v1/changes", Read).at("/v1/changes?namespaceId={ns}"),
-    row("GET /v1/upload-sessions/{id}", Read).at("/v1/upload-sessions/$session"),
+    row("GET /v1/upload-sessions/{id}", Read).at("/v1/upload-sessions/$session").refuses(MEMBERS, 404),
 
     row("PUT /v1/namespaces/{ns}/content/{path}", Write).body("$content"),
     row("POST /v1/namespaces/{ns}/chunks", Write),
@@ -59,11 +60,11 @@ pub(super) const ROWS: &[Row] = &[
     row("POST /v1/namespaces/{ns}/copy", Write).body(r#"{"path": "{path}", "to": "$new"}"#),
     row("POST /v1/namespaces/{ns}/upload-sessions", Write).body(SESSION),
     row("POST /v1/files/{fileId}/upload-sessions", Write).body(r#"{"size": 0, "chunks": []}"#),
-    row("DELETE /v1/upload-sessions/{id}", Write).at("/v1/upload-sessions/$session"),
-    row("POST /v1/upload-sessions/{id}/commit", Write).at("/v1/upload-sessions/$session/commit").body(r#"{"manifestHash": "$hash"}"#),
+    row("DELETE /v1/upload-sessions/{id}", Write).at("/v1/upload-sessions/$session").refuses(MEMBERS, 404),
+    row("POST /v1/upload-sessions/{id}/commit", Write).at("/v1/upload-sessions/$session/commit").body(r#"{"manifestHash": "$hash"}"#).refuses(&[Who::Editor], 404),
 
     row("POST /v1/files/{fileId}/links", ReadUnbounded).body("{}").gives(200),
-    row("GET /v1/namespaces/{ns}/links", ReadUnbounded),
+    row("GET /v1/namespaces/{ns}/links", ReadUnbounded).refuses(MEMBERS, 403),
     row("GET /v1/links", Unbounded),
     row("DELETE /v1/links/{id}", OwnAccount).at("/v1/links/$link"),
     row("GET /s/{secret}", Nothing),
@@ -72,12 +73,12 @@ pub(super) const ROWS: &[Row] = &[
     row("GET /v1/public/{secret}/content/{path}", Nothing),
     row("GET /v1/files/{fileId}/zip", Read),
     row("GET /v1/shares", Token),
-    row("POST /v1/shares/{ns}/mount", OwnAccount).body("{}"),
-    row("POST /v1/shares/{ns}/ownership", OwnAccount),
+    row("POST /v1/shares/{ns}/mount", Membership).body("{}").gives(200),
+    row("POST /v1/shares/{ns}/ownership", Membership).refuses(&[Who::Editor, Who::Viewer, Who::Invited], 403),
     row("DELETE /v1/shares/{ns}", Unbounded),
     row("GET /v1/namespaces/{ns}/members", Read),
-    row("PUT /v1/namespaces/{ns}/members/{name}", OwnAccount).body(r#"{"role": "viewer"}"#),
-    row("DELETE /v1/namespaces/{ns}/members/{name}", OwnAccount),
+    row("PUT /v1/namespaces/{ns}/members/{name}", OwnAccount).body(r#"{"role": "viewer"}"#).refuses(MEMBERS, 403),
+    row("DELETE /v1/namespaces/{ns}/members/{name}", OwnAccount).refuses(MEMBERS, 403),
     row("GET /v1/namespaces/{ns}/mounts", Read),
     row("POST /v1/namespaces/{ns}/forwards", Read).body(r#"{"fileIds": ["{fileId}"]}"#),
     row("POST /v1/namespaces/{ns}/jobs", Write).body(r#"{"kind": "move", "path": "{path}", "to": "$new"}"#),

@@ -144,6 +144,28 @@ async fn a_mount_that_the_token_cannot_enter_is_left_as_it_is() {
 }
 
 #[tokio::test]
+async fn a_token_that_is_held_to_the_drive_loses_a_folder_that_is_shared_but_not_its_edits() {
+    let server = Server::start().await;
+    let mut ann = Person::new(&server, "ann").await;
+    ann.device.write("d/team/a", "alpha");
+    ann.device.write("d/team/b", "beta");
+    ann.sync().await;
+    ann.ok("share add team").await;
+    ann.device.write("d/team/a", "edited");
+    let token = json!({"device": "held", "namespaceId": ann.home});
+    let token = ann.api.post("/v1/me/tokens", token).await.ok();
+    ann.device = ann.device.env("TIDEMARK_TOKEN", text(&token["token"]));
+    assert!(ann.sync_holding().await.contains("team: this sync has no access"));
+
+    let copy = ann.device.names("d").into_iter().find(|it| it.contains("conflicted")).unwrap();
+    assert_eq!(ann.device.names(format!("d/{copy}")), ["a"]);
+    assert_eq!(
+        [ann.read(&format!("{copy}/a")).await, ann.read("team/b").await],
+        ["edited", "beta"]
+    );
+}
+
+#[tokio::test]
 async fn a_viewers_changes_are_held_and_named_and_its_deletes_come_back() {
     let Team { ann, bob, server: _server, .. } = Team::new(" --viewer").await;
     bob.device.write("d/own", "own");

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use tidemark_protocol::Chunk;
 
 use super::*;
-use crate::harness::{Cluster, MIB, noise};
+use crate::harness::{Cluster, Fault, MIB, noise};
 
 /// Keeps a namespace from storing packs, and so holds a job that copies content to it.
 struct Dam(PathBuf);
@@ -154,4 +154,46 @@ async fn a_share_outlasts_its_leader_in_a_cluster_whose_nodes_lack_some_shards()
         ann.api = node.api().with_token(Some(&ann.token));
         assert_eq!(ann.read("big/39/3999").await, "seed");
     }
+}
+
+#[tokio::test]
+async fn names_that_differ_only_in_case_stay_apart_in_a_drive_that_folds_it() {
+    let server = Server::start().await;
+    let ann = Person::new(&server, "ann").await;
+    ann.ok("namespace add exact --case-sensitive").await;
+    ann.ok("share accept exact").await;
+    // The first version of `f` is all of `F`.
+    for (path, content) in [("F", "old"), ("f", "old"), ("f", "new"), ("D/x", "1"), ("d/x", "2")] {
+        ann.put(&format!("exact/box/{path}"), content).await;
+    }
+    for command in ["cp exact/box copied", "cp exact/box/. copied", "mv exact/box moved"] {
+        ann.ok(command).await;
+    }
+    for top in ["copied", "moved"] {
+        assert_eq!(ann.ok(&format!("ls -r {top}")).await.lines().count(), 6);
+        let twins =
+            [("F", "old"), ("f (name clash)", "new"), ("D/x", "1"), ("d (name clash)/x", "2")];
+        for (path, content) in twins {
+            assert_eq!(ann.read(&format!("{top}/{path}")).await, content);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_put_that_is_under_way_follows_its_folder_into_a_share() {
+    let server = Server::start().await;
+    let (ann, bob) = (Person::new(&server, "ann").await, Person::new(&server, "bob").await);
+    ann.put("team/a", "before").await;
+    for name in ["team/a", "team/sub/b", "own"] {
+        ann.device.write(format!("up/{name}"), name);
+    }
+    let mut commit = ann.proxy.inject("POST /commit", Fault::HoldRequest(0));
+    let (put, ()) = tokio::join!(ann.json("put up/. /"), async {
+        commit.sprung().await;
+        ann.share("team", &bob, "").await;
+        commit.release();
+    });
+    assert_eq!((&put["files"], &put["bytes"]), (&json!(3), &json!(19)));
+    assert_eq!(bob.tree().await, ["team/", "team/a", "team/sub/", "team/sub/b"]);
+    assert_eq!([bob.read("team/a").await, ann.read("own").await], ["team/a", "own"]);
 }

@@ -30,6 +30,8 @@ async fn links_go_along_into_a_shared_folder_but_do_not_cross_its_mount() {
 
     let listed = ann.json(&format!("link list --namespace {namespace}")).await;
     assert_eq!(each(&listed["links"], "path"), ["", "sub/b"]);
+    let own = ann.ok("link list").await;
+    assert!(own.contains(" /work/team ") && own.contains(" /work/team/sub/b "), "{own}");
     assert_eq!(ann.visit(&file).await.text(), "edited");
     assert_eq!(ann.visit(&below(&team, "content/sub/b")).await.text(), "edited");
     assert_eq!(ann.visit(&below(&team, "entries")).await.ok()["name"], "team");
@@ -56,6 +58,8 @@ async fn a_members_link_lasts_as_long_as_their_access_and_the_owners_leave() {
     let Team { ann, bob, .. } = &team;
     let (bobs, anns) = (bob.link("team/a").await, ann.link("team").await);
     assert_eq!(bob.visit(&bobs).await.text(), "alpha");
+    bob.ok("rm team").await;
+    assert!(bob.ok("link list").await.contains(&format!(" {}:/a ", team.namespace)));
     bob.api.get(&team.route("links")).await.problem(403, "forbidden");
     let links = ann.api.get(&team.route("links")).await.ok()["links"].take();
     assert_eq!((each(&links, "maker"), &links[0]["url"]), (vec!["bob", "ann"], &Value::Null));

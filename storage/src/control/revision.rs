@@ -15,7 +15,7 @@ const STRIPES: usize = 1024;
 pub(super) enum Reach {
     Nobody,
     Account(AccountId),
-    /// What is known of namespaces, but not who may use them.
+    /// What is known of namespaces. It wakes no long poll.
     Namespaces,
     Everybody,
 }

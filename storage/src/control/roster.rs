@@ -132,6 +132,21 @@ pub(super) fn with_free_name(
     Ok(namespace)
 }
 
+/// The one account whose access the change may alter. Ask before it is made.
+pub(super) fn concerned(
+    state: &dyn kv::Read,
+    id: NamespaceId,
+    by: AccountId,
+    change: &RosterChange,
+) -> Result<Option<AccountId>, Fault> {
+    Ok(match change {
+        RosterChange::Set { name, .. } | RosterChange::Remove { name } => {
+            roster(id).get(state)?.and_then(|roster| roster.named(name)?.account)
+        }
+        RosterChange::Accept | RosterChange::Leave | RosterChange::TakeOver => Some(by),
+    })
+}
+
 pub(super) fn change(
     state: &mut dyn kv::Write,
     id: NamespaceId,
@@ -160,7 +175,10 @@ pub(super) fn change(
         }
         (RosterChange::Accept, _) => editing.accept(by)?,
         (RosterChange::Leave, true) => {
-            return refuse(Code::Conflict, "the owner cannot leave; offer it to a member first");
+            return refuse(
+                Code::InvalidRequest,
+                "the owner cannot leave; offer it to a member first",
+            );
         }
         (RosterChange::Leave, false) => editing.drop_where(|member| member.account == Some(by)),
         (RosterChange::TakeOver, true) => {}
@@ -188,7 +206,7 @@ impl Editing<'_> {
         if role == MemberRole::Owner && !has_accepted {
             let detail =
                 format!("{name:?} must be invited and accept before it can be offered to them");
-            return refuse(Code::Conflict, detail);
+            return refuse(Code::InvalidRequest, detail);
         }
         if self.roster.named(&name).is_some() {
             self.remove(&name)?;

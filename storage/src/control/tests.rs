@@ -1,6 +1,6 @@
 //! What a running server cannot be brought to in a test: races, leaps of the clock and full tables.
 
-use tidemark_protocol::wire::{AuditKind, Role};
+use tidemark_protocol::wire::{AuditKind, MemberRole, Role};
 use tidemark_protocol::{Case, Hash, Time, TokenId};
 use tidemark_raft::GroupId;
 
@@ -111,6 +111,23 @@ fn a_change_to_one_account_leaves_what_is_cached_of_others() {
     assert_eq!(marks(&world), [world.control.revision.get(), 0, 0]);
     world.control.replaced();
     assert_eq!(marks(&world), [world.control.revision.get(); 3]);
+}
+
+#[test]
+fn a_change_of_members_wakes_only_the_one_whom_it_concerns() {
+    let mut world = World::new();
+    let (team, name) = (namespace(8, ANN), BOB.to_string());
+    world.run(Command::AddNamespace { namespace: team.clone(), claim: None }).unwrap();
+    let set = |role| RosterChange::Set { name: name.clone(), role };
+    world.run(Command::ChangeRoster(team.id, ANN, set(MemberRole::Editor))).unwrap();
+    let remove = RosterChange::Remove { name: name.clone() };
+    for (by, change) in [(BOB, RosterChange::Accept), (ANN, set(MemberRole::Viewer)), (ANN, remove)]
+    {
+        world.run(Command::ChangeRoster(team.id, by, change)).unwrap();
+        let revision = &world.control.revision;
+        assert_eq!([revision.of_account(BOB), revision.of_namespaces()], [revision.get(); 2]);
+        assert_eq!(revision.of_account(ANN), 0);
+    }
 }
 
 #[test]

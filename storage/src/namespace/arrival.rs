@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::OnConflict;
-use tidemark_protocol::{Code, EntryId, JobId, Path, Seq, VersionId};
+use tidemark_protocol::{Case, Code, EntryId, JobId, Name, Path, Seq, VersionId};
 use tidemark_raft::kv;
 
 use super::action::{Base, Op, Put, Spot};
@@ -22,6 +22,10 @@ use super::{
 use crate::Refusal;
 use crate::control::QuotaRound;
 use crate::error::{Result, refuse, reply};
+
+/// Names that clash count up to here. Later ones take their event's seq, so that the search for a free
+/// name stays short.
+const NUMBERED_CLASHES: u64 = 9;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Arrive {
@@ -44,6 +48,7 @@ pub struct Destination {
     pub path: Path,
     /// With `Fail` the path must be free.
     pub on_conflict: OnConflict,
+    pub source_case: Case,
     pub author: Author,
     pub quota: Option<QuotaRound>,
 }
@@ -208,10 +213,11 @@ impl Arrival {
             return transaction.nothing();
         };
         let spot = match trail.last().zip(name) {
-            Some((&parent, name)) => Spot {
-                parent: Some(parent),
-                path: Path::default().join(&name).map_err(Refusal::from)?,
-            },
+            Some((&parent, name)) => {
+                let name = if continues { name } else { to.name_in(transaction, parent, name)? };
+                let path = Path::default().join(&name).map_err(Refusal::from)?;
+                Spot { parent: Some(parent), path }
+            }
             None => Spot { parent: None, path: to.path.clone() },
         };
         if self.top.is_none() {
@@ -259,6 +265,27 @@ impl Arrival {
 }
 
 impl Destination {
+    /// Keeps an entry from becoming one with another that has its name here: its twin from a source
+    /// that tells case apart, or one that someone has put in a folder that was to be new.
+    fn name_in(&self, transaction: &Transaction, parent: EntryId, wanted: Name) -> Result<Name> {
+        let merges = self.on_conflict != OnConflict::Fail;
+        if merges && self.source_case == Case::Insensitive {
+            return Ok(wanted);
+        }
+        let beyond = transaction.next_seq().0.max(NUMBERED_CLASHES + 1);
+        let (mut name, mut numbers) = (wanted.clone(), (1..=NUMBERED_CLASHES).chain(beyond..));
+        let spelling = |name: &Name| Case::Sensitive.fold(name.as_str()).into_owned();
+        while let Some(holder) = transaction.tree().child(parent, &name)?.and_then(|it| it.link)
+            && !(merges && spelling(&holder.name) == spelling(&name))
+        {
+            name = match numbers.next().expect("the numbers have no end") {
+                1 => wanted.marked(" (name clash)"),
+                number => wanted.marked(&format!(" (name clash {number})")),
+            };
+        }
+        Ok(name)
+    }
+
     fn check(&self, tree: Tree) -> Result<()> {
         let route = tree.route_at(&Spot { parent: None, path: self.path.clone() })?;
         route.check_within()?;

@@ -46,6 +46,7 @@ impl Fixture {
         let to = Destination {
             path: path.parse().unwrap(),
             on_conflict,
+            source_case: Case::Insensitive,
             author: asker().author,
             quota: None,
         };
