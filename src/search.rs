@@ -55,6 +55,8 @@ pub(crate) struct Search {
     text_bytes: usize,
     /// As the keeper last found them.
     generations: Mutex<Vec<Generation>>,
+    /// Why its last look failed.
+    trouble: Mutex<Option<String>>,
 }
 
 impl Search {
@@ -65,7 +67,8 @@ impl Search {
             (true, None) => Some(Box::new(embedded::Folder::new(folder))),
             (true, Some(url)) => Some(Box::new(opensearch::Server::new(url, prefix)?)),
         };
-        Ok(Self { engine, text_bytes: settings.text_bytes, generations: Mutex::default() })
+        let (generations, trouble) = Default::default();
+        Ok(Self { engine, text_bytes: settings.text_bytes, generations, trouble })
     }
 
     fn engine(&self) -> Result<&dyn Engine> {
@@ -77,6 +80,10 @@ impl Search {
     fn live(&self) -> Result<Generation> {
         self.engine()?;
         let live = self.generations.lock().iter().find(|generation| generation.is_live).cloned();
-        live.ok_or_else(|| Problem::new(Code::Unavailable, "the search index is not open yet"))
+        live.ok_or_else(|| {
+            let trouble = self.trouble.lock().clone();
+            let detail = trouble.unwrap_or_else(|| "the search index is not open yet".into());
+            Problem::new(Code::Unavailable, detail)
+        })
     }
 }

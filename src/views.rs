@@ -12,6 +12,7 @@
 
 mod follow;
 mod gauges;
+mod portion;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};

@@ -44,6 +44,10 @@ impl Home {
         self.api.put(&self.route(&format!("content/{path}?onConflict=replace")), content).await.ok()
     }
 
+    async fn entry(&self, path: &str) -> Value {
+        self.api.get(&self.route(&format!("entries/{path}"))).await.ok()
+    }
+
     async fn commit(&self, ops: Value) -> Value {
         self.api.post(&self.route("commit"), json!({"ops": ops})).await.ok()
     }

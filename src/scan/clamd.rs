@@ -7,7 +7,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::ensure;
-use futures::TryStreamExt;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use tidemark_protocol::{Code, Problem};
 use tidemark_storage::namespace::Verdict;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -21,6 +22,9 @@ const PATIENCE: Duration = Duration::from_secs(300);
 
 const PIECE_BYTES: usize = 256 << 10;
 const ANSWER_BYTES: u64 = 512;
+
+/// A verdict, or the error that clamd gave.
+pub(super) type Answer = std::result::Result<Verdict, String>;
 
 #[derive(Clone)]
 pub(crate) enum Clamd {
@@ -54,7 +58,17 @@ async fn patiently<T>(step: impl Future<Output = io::Result<T>>) -> io::Result<T
 }
 
 impl Clamd {
-    pub(super) async fn scan(&self, content: Download) -> Result<Verdict> {
+    /// Gives clamd's error in place of a verdict only if it can scan something else.
+    pub(super) async fn scan(&self, content: Download) -> Result<Answer> {
+        let answer = self.ask(content).await?;
+        if answer.is_err() {
+            let probe = stream::iter([Ok(Bytes::from_static(b"Is the scanner well?"))]);
+            self.ask(probe.boxed()).await?.map_err(outage)?;
+        }
+        Ok(answer)
+    }
+
+    async fn ask(&self, content: Download) -> Result<Answer> {
         match self {
             Self::Socket(path) => {
                 converse(patiently(UnixStream::connect(path)).await.map_err(outage)?, content).await
@@ -71,7 +85,7 @@ impl Clamd {
 async fn converse(
     mut socket: impl AsyncRead + AsyncWrite + Unpin,
     mut content: Download,
-) -> Result<Verdict> {
+) -> Result<Answer> {
     // It hangs up at its size limit, so after a failed write there may still be an answer.
     let mut sent = patiently(socket.write_all(b"zINSTREAM\0")).await;
     while sent.is_ok() {
@@ -96,14 +110,15 @@ async fn converse(
     verdict(&String::from_utf8_lossy(&answer))
 }
 
-fn verdict(answer: &str) -> Result<Verdict> {
+fn verdict(answer: &str) -> Result<Answer> {
     let line = answer.strip_suffix('\0').ok_or_else(|| outage("it hung up"))?;
     match line.strip_prefix("stream: ") {
-        Some("OK") => Ok(Verdict::Clean),
+        Some("OK") => Ok(Ok(Verdict::Clean)),
         Some(found) if found.ends_with(" FOUND") => {
-            Ok(Verdict::Infected(found.trim_end_matches(" FOUND").to_owned()))
+            Ok(Ok(Verdict::Infected(found.trim_end_matches(" FOUND").to_owned())))
         }
-        _ if line.starts_with("INSTREAM size limit exceeded") => Ok(Verdict::TooLarge),
+        _ if line.starts_with("INSTREAM size limit exceeded") => Ok(Ok(Verdict::TooLarge)),
+        _ if line.ends_with("ERROR") => Ok(Err(format!("clamd said {line:?}"))),
         _ => Err(outage(format!("it said {line:?}"))),
     }
 }
@@ -114,11 +129,11 @@ mod tests {
 
     #[test]
     fn an_error_or_a_cut_off_answer_is_no_verdict() {
-        assert_eq!(verdict("stream: A.B FOUND\0"), Ok(Verdict::Infected("A.B".into())));
+        assert_eq!(verdict("stream: A.B FOUND\0"), Ok(Ok(Verdict::Infected("A.B".into()))));
         for answer in
             ["", "stream: OK", "stream: Can't allocate memory ERROR\0", "UNKNOWN COMMAND\0"]
         {
-            assert!(verdict(answer).is_err(), "{answer:?}");
+            assert!(!matches!(verdict(answer), Ok(Ok(_))), "{answer:?}");
         }
     }
 }

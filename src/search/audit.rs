@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use super::document::{Stamp, State};
 use super::{Generation, keeper};
-use crate::service::{Admin, Result, Scope, Service, joined, query};
+use crate::service::{Admin, Result, Scope, Service, joined, query, unless_absent};
 use crate::views::{Change, Checkpoint, Consumer, Load, Placement};
 
 const PAGE: usize = 5000;
@@ -29,8 +29,11 @@ const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Task {
-    /// `has_shared` is set for the one node that reports on a shared index.
+    /// `has_shared` is set for the one node that sees to a shared index.
     Status {
+        has_shared: bool,
+    },
+    ReplayDeadLetters {
         has_shared: bool,
     },
     Replay(Replay),
@@ -50,6 +53,10 @@ impl Admin {
     }
 
     pub(crate) async fn mend_index(&self, task: Task) -> Result<IndexReport> {
+        if let Task::Replay(Replay { namespace_id: None, from_seq: None, to_seq: None }) = task {
+            let task = |has_shared| Task::ReplayDeadLetters { has_shared };
+            return self.everywhere(task(true), Some(task(false))).await;
+        }
         let is_shared = self.0.search.engine()?.placement() == Placement::Leader;
         self.everywhere(task, (!is_shared).then_some(task)).await
     }
@@ -84,8 +91,12 @@ impl Task {
             |report| Ok::<_, Problem>(Auditor { service, live: service.search.live()?, report });
         match self {
             Self::Status { has_shared } => status(service, has_shared, &mut report).await?,
-            Self::Replay(Replay { namespace_id: None, from_seq: None, to_seq: None }) => {
-                auditor(&mut report)?.replay_dead_letters().await?;
+            Self::ReplayDeadLetters { has_shared } => {
+                let engine = service.search.engine();
+                if engine.is_ok_and(|it| has_shared || it.placement() == Placement::Replicas) {
+                    auditor(&mut report)?.replay_dead_letters().await?;
+                }
+                report.rewritten += service.scanning.replay().await?;
             }
             Self::Replay(Replay {
                 namespace_id: Some(id),
@@ -111,7 +122,14 @@ async fn status(service: &Service, has_shared: bool, report: &mut IndexReport) -
     let (node, generations) =
         (service.groups.host.node_id().to_string(), service.search.generations.lock().clone());
     report.consumers.extend(generations.iter().map(|generation| generation.follower.status()));
-    report.consumers.extend(service.scanning.status());
+    if let Some(trouble) = service.search.trouble.lock().clone() {
+        if report.consumers.is_empty() {
+            let (node, consumer) = (node.clone(), keeper::LIVE.into());
+            report.consumers.push(wire::ConsumerStatus { node, consumer, ..Default::default() });
+        }
+        report.consumers[0].error.get_or_insert(trouble);
+    }
+    service.scanning.report(report);
     let Ok(engine) = service.search.engine() else { return Ok(()) };
     let wanted = keeper::wanted(service).await?;
     report.rebuilding = !generations.iter().any(|it| it.is_live && it.name.starts_with(&wanted));
@@ -204,7 +222,9 @@ impl Auditor<'_> {
                 .push(summary.key.id);
         }
         for ((namespace, load), ids) in by_load {
-            self.refresh(&self.service.scope(namespace).await?, load, ids).await?;
+            if let Some(scope) = unless_absent(self.service.scope(namespace).await)? {
+                self.refresh(&scope, load, ids).await?;
+            }
         }
         Ok(())
     }
@@ -238,7 +258,9 @@ impl Auditor<'_> {
         }
         let checkpoints = self.checkpoints().await?;
         for namespace in covered {
-            let scope = self.service.scope(namespace.id).await?;
+            let Some(scope) = unless_absent(self.service.scope(namespace.id).await)? else {
+                continue;
+            };
             let (mut next, mut checkpoint) =
                 (Some(Seq(0)), checkpoints.get(&namespace.id).copied());
             while let Some(from) = next {

@@ -10,7 +10,7 @@ use tidemark_protocol::{Chunk, Code, Hash, Problem};
 use tidemark_text::child::{self, Failure};
 use tidemark_text::{Category, Format, extract};
 
-use super::document::Text;
+use super::document::{Text, parsed_key};
 use super::index::Index;
 use crate::gentle::gently;
 use crate::service::{Result, Scope};
@@ -18,6 +18,9 @@ use crate::views::Change;
 
 /// A larger file that can only be parsed whole is not parsed.
 const PARSED_BYTES: u64 = 64 << 20;
+
+/// Of parsed text, held at once. A tiny document can inflate to the whole limit on a file's text.
+const HELD_BYTES: usize = 4 << 20;
 
 /// A file's bytes, as far as they are needed.
 pub(super) enum Source {
@@ -63,7 +66,8 @@ pub(super) struct Fetcher<'a> {
 }
 
 impl Fetcher<'_> {
-    /// One for each change. The first chunks are read together, since most files have no other.
+    /// One for each change, until they hold much text. The first chunks are read together, since most
+    /// files have no other.
     pub(super) async fn sources(&self, changes: &[Change]) -> Result<Vec<Source>> {
         let mut manifests = Vec::new();
         for Change { id, row, .. } in changes {
@@ -77,7 +81,7 @@ impl Fetcher<'_> {
         let firsts: Vec<_> =
             manifests.iter().filter_map(|chunks| chunks.first().copied()).collect();
         let mut heads = self.scope.read_chunks(&firsts).await?.into_iter();
-        let (mut sources, mut parsed) = (Vec::new(), HashMap::new());
+        let (mut sources, mut parsed, mut held_bytes) = (Vec::new(), HashMap::new(), 0);
         for (change, chunks) in changes.iter().zip(manifests) {
             let (Some(row), Some((_, rest))) = (&change.row, chunks.split_first()) else {
                 sources.push(Source::Known(Text::default()));
@@ -85,7 +89,14 @@ impl Fetcher<'_> {
             };
             let head = heads.next().expect("one for each first chunk");
             let source = async { self.source(row, head?, rest, &mut parsed).await };
-            sources.push(source.await.or_else(Source::failed)?);
+            let source = source.await.or_else(Source::failed)?;
+            if let Source::Known(known) = &source {
+                held_bytes += known.text.len();
+            }
+            sources.push(source);
+            if held_bytes > HELD_BYTES {
+                break;
+            }
         }
         Ok(sources)
     }
@@ -105,15 +116,15 @@ impl Fetcher<'_> {
         if !format.needs_parser() {
             return Ok(Source::Plain(self.join(head, rest, self.text_bytes as u64).await?));
         }
-        let manifest = version.manifest_hash;
-        let text = match parsed.get(&manifest) {
+        let key = parsed_key(row.name.as_str(), version);
+        let text = match parsed.get(&key) {
             Some(text) => text.clone(),
-            None => match self.index.parsed(self.scope.id(), manifest).await? {
+            None => match self.index.parsed(self.scope.id(), key).await? {
                 Some(text) => Text { text, is_parsed: true, error: None },
                 None => self.parse(format, self.join(head, rest, PARSED_BYTES).await?).await?,
             },
         };
-        parsed.insert(manifest, text.clone());
+        parsed.insert(key, text.clone());
         Ok(Source::Known(text))
     }
 

@@ -1,7 +1,7 @@
 //! What an index holds for each entry.
 
 use serde::{Deserialize, Serialize};
-use tidemark_protocol::wire::Row;
+use tidemark_protocol::wire::{Row, Version};
 use tidemark_protocol::{EntryId, Hash, Seq};
 use tidemark_text::{Category, FileType, Flat, Tokenizer, extension};
 use xxhash_rust::xxh3::xxh3_64;
@@ -26,7 +26,7 @@ pub(super) enum State {
     Live,
     /// Stays to turn away an older write that comes late.
     Tombstone,
-    /// A dead letter. It is found by its name, if the index took that.
+    /// A dead letter. It is found by its name.
     Dead,
 }
 
@@ -60,7 +60,7 @@ pub(super) struct Body {
     pub(super) text: Flat,
     /// The start of the text as it reads.
     pub(super) stored: String,
-    /// The content's, if `stored` is all that a parser made of it.
+    /// Its [`parsed_key`], if `stored` is all that a parser made of it.
     pub(super) parsed: Option<Hash>,
     pub(super) types: Vec<String>,
     /// With the mtime in milliseconds. None for a folder.
@@ -85,6 +85,12 @@ impl Stamp {
     }
 }
 
+/// Equal for files that a parser makes the same of. The extension helps to choose the parser.
+pub(super) fn parsed_key(name: &str, version: &Version) -> Hash {
+    let extension = extension(name).unwrap_or_default();
+    Hash::of(&[&version.manifest_hash.0[..], extension.as_bytes()].concat())
+}
+
 pub(super) fn type_term(kind: &FileType) -> String {
     match kind {
         FileType::Category(category) => category.name().to_owned(),
@@ -107,9 +113,10 @@ impl Document {
         }
     }
 
-    /// In place of one that an index has refused.
-    pub(super) fn dead_letter(summary: Summary, error: String) -> Self {
-        Self { summary: Summary { state: State::Dead, ..summary }, error: Some(error), body: None }
+    pub(super) fn text_bytes(&self) -> usize {
+        self.body
+            .as_ref()
+            .map_or(0, |it| it.text.words.len() + it.text.parts.len() + it.stored.len())
     }
 }
 
@@ -129,7 +136,7 @@ impl Body {
             name: name_tokens,
             text: text_tokens,
             stored: text,
-            parsed: parsed.map(|version| version.manifest_hash),
+            parsed: parsed.map(|version| parsed_key(name, version)),
             types: types.iter().flatten().filter(|_| version.is_some()).map(type_term).collect(),
             size: version.map(|version| (row.size, version.mtime.unix_ms())),
         }

@@ -210,20 +210,21 @@ impl Searcher<'_> {
         let asks = by_namespace.into_iter().filter_map(|(namespace, ids)| {
             Some(self.places.get(&namespace)?.access.ask(query::RowsOf { ids }))
         });
-        let mut rows: HashMap<_, _> =
+        let rows: HashMap<_, _> =
             try_join_all(asks).await?.into_iter().flat_map(|it| it.rows).collect();
         let (mut used, mut current) = (0, Vec::new());
         while let Some(summary) = suggested.get(used).filter(|_| current.len() < wanted) {
             used += 1;
-            let Some(row) = rows.remove(&summary.key.id) else { continue };
+            // While a namespace is loaded again, a stale twin may come first.
+            let Some(row) = rows.get(&summary.key.id) else { continue };
             let prefixes = &self.places[&summary.key.id.namespace].prefixes;
             let is_within =
                 prefixes.is_empty() || prefixes.iter().any(|it| row.path.starts_with(it));
             if is_within
-                && Stamp::of(&row).version == summary.stamp.version
+                && Stamp::of(row).version == summary.stamp.version
                 && seen.insert(summary.key.id)
             {
-                current.push((*summary, row));
+                current.push((*summary, row.clone()));
             }
         }
         Ok((used, current))

@@ -80,8 +80,8 @@ pub(super) trait Index: Send + Sync {
     /// Empty for one that is gone.
     async fn stored(&self, keys: &[Key]) -> Result<Vec<String>>;
 
-    /// What a parser made of this content before.
-    async fn parsed(&self, namespace: NamespaceId, manifest: Hash) -> Result<Option<String>>;
+    /// What a parser made before of a file with this [`parsed_key`](super::document::parsed_key).
+    async fn parsed(&self, namespace: NamespaceId, content: Hash) -> Result<Option<String>>;
 
     /// Of one load, by the seqs of their ids, in any order.
     async fn summaries(&self, load: Load, ids: Range<Seq>) -> Result<Vec<Summary>>;

@@ -11,7 +11,7 @@ use tidemark_storage::namespace::{self, Action, Trimming};
 use tidemark_text::Tokenizer;
 
 use super::content::{Fetcher, may_have_text};
-use super::document::Document;
+use super::document::{Document, Summary, Text};
 use super::index::{Index, Removal};
 use crate::gentle::gently;
 use crate::service::{Result, Scope, Service, in_background};
@@ -43,18 +43,15 @@ impl Consumer for Indexer {
     async fn apply(&self, scope: &Scope, load: Load, changes: Vec<Change>) -> Result<()> {
         self.service.groups.check_space()?;
         let prepare =
-            |group| in_background(documents(scope.clone(), self.index.clone(), load, group));
-        let mut prepared = stream::iter(groups(changes)).map(prepare).buffered(PARALLEL_GROUPS);
-        while let Some(documents) = prepared.try_next().await? {
-            let refused = self.index.write(documents).await?;
-            if refused.is_empty() {
-                continue;
-            }
-            let letters =
-                refused.into_iter().map(|(summary, why)| Document::dead_letter(summary, why));
-            // If it refuses even these, the fault is the index's and not the documents'.
-            if let Some((_, why)) = self.index.write(letters.collect()).await?.pop() {
-                return Err(Problem::new(Code::Unavailable, why));
+            |group| in_background(prepare(scope.clone(), self.index.clone(), load, group));
+        let mut groups = groups(changes);
+        while !groups.is_empty() {
+            let mut prepared =
+                stream::iter(std::mem::take(&mut groups)).map(prepare).buffered(PARALLEL_GROUPS);
+            while let Some((documents, mut changes)) = prepared.try_next().await? {
+                let rest = changes.split_off(documents.len());
+                groups.extend((!rest.is_empty()).then_some(rest));
+                self.write(load, &changes, documents).await?;
             }
         }
         Ok(())
@@ -90,6 +87,27 @@ impl Consumer for Indexer {
     }
 }
 
+impl Indexer {
+    /// One that the index refuses is written again without its text, as a dead letter.
+    async fn write(&self, load: Load, changes: &[Change], documents: Vec<Document>) -> Result<()> {
+        let refused = self.index.write(documents).await?;
+        if refused.is_empty() {
+            return Ok(());
+        }
+        let letter = |(summary, why): (Summary, String)| {
+            let change = changes.iter().find(|change| change.id == summary.key.id)?;
+            let text = Text { error: Some(why), ..Text::default() };
+            Some(Document::new(load, change, text, &mut Tokenizer::default()))
+        };
+        let letters = refused.into_iter().filter_map(letter).collect();
+        // If it refuses even these, the fault is the index's and not the documents'.
+        match self.index.write(letters).await?.pop() {
+            Some((_, why)) => Err(Problem::new(Code::Unavailable, why)),
+            None => Ok(()),
+        }
+    }
+}
+
 /// The last change of each entry, in groups.
 fn groups(mut changes: Vec<Change>) -> Vec<Vec<Change>> {
     let mut seen = HashSet::new();
@@ -112,22 +130,24 @@ fn groups(mut changes: Vec<Change>) -> Vec<Vec<Change>> {
     groups
 }
 
-async fn documents(
+/// Documents for the first of the changes, and usually for all. Gives the changes back too.
+async fn prepare(
     scope: Scope,
     index: Arc<dyn Index>,
     load: Load,
     changes: Vec<Change>,
-) -> Result<Vec<Document>> {
+) -> Result<(Vec<Document>, Vec<Change>)> {
     let text_bytes = scope.service.search.text_bytes;
     let sources = Fetcher { scope: &scope, index: &*index, text_bytes }.sources(&changes).await?;
     Ok(gently(move || {
         let mut tokenizer = Tokenizer::default();
         let texts = sources.into_iter().map(|source| source.into_text(text_bytes));
-        changes
+        let documents = changes
             .iter()
             .zip(texts)
             .map(|(change, text)| Document::new(load, change, text, &mut tokenizer))
-            .collect()
+            .collect();
+        (documents, changes)
     })
     .await)
 }

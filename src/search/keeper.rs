@@ -29,7 +29,7 @@ const TIDY_EVERY: Duration = Duration::from_secs(10 * 60);
 /// On top of the retention, after which no replay can reach behind a tombstone.
 const TOMBSTONE_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
-const LIVE: &str = "search";
+pub(super) const LIVE: &str = "search";
 const NEXT: &str = "search-next";
 
 pub(crate) async fn run(service: Arc<Service>) {
@@ -43,13 +43,18 @@ pub(crate) async fn run(service: Arc<Service>) {
         tidied_at: Instant::now(),
     };
     let rounds = async {
-        let mut last_error = None;
         loop {
-            let error = keeper.look().await.err().map(|problem| problem.detail);
+            let error = keeper.look().await.err().map(|problem| problem.detail.to_string());
+            let last_error = std::mem::replace(&mut *service.search.trouble.lock(), error.clone());
+            service
+                .metrics
+                .views
+                .failures
+                .with_label_values(&[LIVE])
+                .inc_by(error.is_some().into());
             if error.is_some() && error != last_error {
                 tracing::warn!(error = error.as_deref(), "cannot look after the search index");
             }
-            last_error = error;
             sleep(LOOK_EVERY).await;
         }
     };

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tidemark_protocol::{Code, Problem};
@@ -69,6 +69,9 @@ impl Server {
             |error: reqwest::Error| failed(anyhow::Error::new(error.without_url()).root_cause());
         let response = request.send().await.map_err(broken)?;
         let (status, body) = (response.status(), response.bytes().await.map_err(broken)?);
+        if status == StatusCode::PAYLOAD_TOO_LARGE {
+            return Err(Problem::new(Code::TooLarge, "it is too large for the search server"));
+        }
         if !status.is_success() {
             let error: Value = serde_json::from_slice(&body).unwrap_or_default();
             return Err(failed(format!(

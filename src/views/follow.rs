@@ -13,7 +13,7 @@ use tidemark_storage::hint::Inbox;
 use tidemark_storage::namespace::Capture;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Change, Checkpoint, Consumer, Load, Placement};
+use super::{Change, Checkpoint, Consumer, Load, Placement, portion};
 use crate::jobs::maintenance::namespaces;
 use crate::service::{Result, Scope, Service, now, query};
 
@@ -68,6 +68,7 @@ struct Track {
 struct Failure {
     detail: String,
     count: u32,
+    since: Instant,
     retry_at: Instant,
 }
 
@@ -78,6 +79,11 @@ struct Queue(VecDeque<NamespaceId>, HashSet<NamespaceId>);
 impl Queue {
     fn extend(&mut self, ids: impl IntoIterator<Item = NamespaceId>) {
         self.0.extend(ids.into_iter().filter(|id| self.1.insert(*id)));
+    }
+
+    fn put_back(&mut self, id: NamespaceId) {
+        self.0.push_front(id);
+        self.1.insert(id);
     }
 
     fn pop(&mut self) -> Option<NamespaceId> {
@@ -96,8 +102,26 @@ impl<C: Consumer> Follower<C> {
     }
 
     pub(crate) async fn run(self: Arc<Self>) {
+        tokio::join!(self.work(), self.watch());
+    }
+
+    /// Apart from the work, so that the lag shows while a step hangs.
+    async fn watch(&self) {
+        let mut warned_at = Instant::now();
+        loop {
+            let status = self.status();
+            self.service.metrics.views.show(&status);
+            if status.lag_seconds > ALARMING_LAG.as_secs() && warned_at.elapsed() > ALARMING_LAG {
+                warned_at = Instant::now();
+                tracing::warn!(?status, "a consumer is far behind");
+            }
+            sleep(LOOK_EVERY).await;
+        }
+    }
+
+    async fn work(&self) {
         let (inbox, mut queue) = (self.service.groups.hints.subscribe(), Queue::default());
-        let (mut swept_at, mut warned_at) = (None::<Instant>, Instant::now());
+        let mut swept_at = None::<Instant>;
         loop {
             let changed = inbox.take();
             queue.extend(changed.namespaces);
@@ -112,14 +136,7 @@ impl<C: Consumer> Follower<C> {
                 self.round(&mut queue, &inbox).await
             };
             let failure = worked.await.err();
-            let retry_at = self.conclude(failure);
-            let status = self.status();
-            self.service.metrics.views.show(&status);
-            if status.lag_seconds > ALARMING_LAG.as_secs() && warned_at.elapsed() > ALARMING_LAG {
-                warned_at = Instant::now();
-                tracing::warn!(?status, "a consumer is far behind");
-            }
-            match retry_at {
+            match self.conclude(failure) {
                 Some(at) => tokio::time::sleep_until(at).await,
                 None if queue.0.is_empty() => {
                     sleep(PAUSE).await;
@@ -165,6 +182,11 @@ impl<C: Consumer> Follower<C> {
             let committed = match self.state.lock().tracks.get(&id) {
                 Some(Track { failure: Some(failure), .. }) if Instant::now() < failure.retry_at => {
                     continue;
+                }
+                // It may well fail again, which would undo the others' work.
+                Some(Track { failure: Some(_), .. }) if !pending.is_empty() => {
+                    queue.put_back(id);
+                    break;
                 }
                 track => track.and_then(|track| track.checkpoint),
             };
@@ -241,8 +263,9 @@ impl<C: Consumer> Follower<C> {
     async fn load(&self, scope: &Scope, from: Option<Checkpoint>) -> Result<(Checkpoint, bool)> {
         let start = from.and_then(|from| from.unloaded).unwrap_or_default();
         let seen = from.map_or(Cursor::start(scope.id()), |from| from.seen);
-        let (rows, at) =
+        let (mut rows, at) =
             scope.ask_gently(query::LoadRows { from: start, limit: PAGE, seen }).await?;
+        portion::of_rows(&mut rows);
         let checkpoint = Checkpoint {
             load: from.map_or_else(|| Load(rand::random::<u64>() >> 1), |from| from.load),
             unloaded: rows.next,
@@ -251,6 +274,13 @@ impl<C: Consumer> Follower<C> {
             at,
         };
         self.state.lock().tracks.entry(scope.id()).or_default().head = rows.head.seq;
+        // A new leader must find this load and go on with it. If it began one of its own while this
+        // node was still at work, each would drop what the other had written.
+        if from.is_none() && self.consumer.placement() == Placement::Leader {
+            let begun = Checkpoint { unloaded: Some(start), ..checkpoint };
+            self.consumer.commit(vec![begun]).await?;
+            self.state.lock().tracks.entry(scope.id()).or_default().checkpoint = Some(begun);
+        }
         self.consumer.apply(scope, checkpoint.load, Change::of_rows(rows)).await?;
         if checkpoint.unloaded.is_none() {
             self.consumer.loaded(scope.id(), checkpoint.load).await?;
@@ -261,8 +291,9 @@ impl<C: Consumer> Follower<C> {
     async fn stream(&self, scope: &Scope, from: Checkpoint) -> Result<Option<(Checkpoint, bool)>> {
         let mut next = Capture::from(from.cursor);
         loop {
-            let (page, at) =
+            let (mut page, at) =
                 scope.ask_gently(query::Stream { next, limit: PAGE, seen: from.seen }).await?;
+            portion::of_records(&mut page);
             {
                 let mut state = self.state.lock();
                 let track = state.tracks.entry(scope.id()).or_default();
@@ -294,7 +325,8 @@ impl<C: Consumer> Follower<C> {
         }
         let count = failure.as_ref().map_or(0, |last| last.count + 1);
         let retry_at = Instant::now() + (PAUSE * 2u32.pow(count.min(10))).min(LONGEST_BACKOFF);
-        *failure = Some(Failure { detail: problem.detail.to_string(), count, retry_at });
+        let since = failure.as_ref().map_or_else(Instant::now, |last| last.since);
+        *failure = Some(Failure { detail: problem.detail.to_string(), count, since, retry_at });
     }
 
     /// Gives when to go on, after a failure.
@@ -320,7 +352,6 @@ impl<C: Consumer> Follower<C> {
             consumer: self.name.lock().to_string(),
             namespaces: state.tracks.len() as u64,
             loading: state.shards.is_none().into(),
-            error: state.failure.as_ref().map(|failure| failure.detail.clone()),
             ..ConsumerStatus::default()
         };
         for track in state.tracks.values() {
@@ -331,7 +362,12 @@ impl<C: Consumer> Follower<C> {
             status.lag_seconds =
                 status.lag_seconds.max(now.since(track.oldest.unwrap_or(now)).as_secs());
             status.retained_events += track.retained_events;
-            status.error = status.error.or(track.failure.as_ref().map(|it| it.detail.clone()));
+        }
+        // One that cannot load, or even read its checkpoints, knows no event's age.
+        for failure in state.failure.iter().chain(state.tracks.values().flat_map(|it| &it.failure))
+        {
+            status.lag_seconds = status.lag_seconds.max(failure.since.elapsed().as_secs());
+            status.error.get_or_insert_with(|| failure.detail.clone());
         }
         status
     }

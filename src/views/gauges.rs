@@ -11,7 +11,7 @@ pub(crate) struct Gauges {
     lag_events: IntGaugeVec,
     lag_seconds: IntGaugeVec,
     retained_events: IntGaugeVec,
-    pub(super) failures: IntCounterVec,
+    pub(crate) failures: IntCounterVec,
     pub(super) retries: IntCounterVec,
     pub(super) reloads: IntCounterVec,
     documents: IntGaugeVec,

@@ -23,6 +23,11 @@ impl OpenSearch {
     /// It will not run as root, and another user may not be able to reach root's cache. So it runs
     /// from a copy, in a new folder below `parent`.
     pub async fn start_in(parent: &Path, heap: &str) -> Self {
+        Self::start_with(parent, heap, &[]).await
+    }
+
+    /// Each setting is `NAME=VALUE`.
+    pub async fn start_with(parent: &Path, heap: &str, settings: &[&str]) -> Self {
         let (folder, http, transport) =
             (TempDir::new_in(parent).unwrap(), Port::any(), Port::any());
         let installed = tool("opensearch").expect("run `scripts/setup opensearch`");
@@ -46,6 +51,7 @@ impl OpenSearch {
             &format!("-Ehttp.port={}", http.address().port()),
             &format!("-Etransport.port={}", transport.address().port()),
         ]);
+        command.args(settings.iter().map(|setting| format!("-E{setting}")));
         if is_root {
             let mut chown = Command::new("chown");
             Process::spawn(chown.args(["-R", &NOBODY.to_string()]).arg(folder.path()))

@@ -3,7 +3,8 @@
 use std::fs;
 
 use serde_json::json;
-use tantivy::{Index, TantivyDocument, Term};
+use tantivy::directory::TerminatingWrite;
+use tantivy::{Directory, Index, TantivyDocument, Term};
 
 use super::{Home, NOTHING, finding, upkeep};
 use crate::harness::Server;
@@ -21,6 +22,11 @@ by_default! {
     finding::by_name_content_and_filters,
     finding::pages_cover_every_hit_once,
     finding::hits_are_the_callers_and_as_they_are_now,
+    finding::the_engine_agrees_with_the_definition,
+    finding::a_document_is_read_once_its_name_is_right,
+    finding::documents_that_inflate_are_all_found,
+    upkeep::a_rebuild_goes_on_after_a_crash,
+    upkeep::no_large_file_is_skipped_between_steps,
     upkeep::a_rebuild_runs_beside_writes_and_searches,
     upkeep::doubles_and_late_records_change_nothing,
     upkeep::crashes_lose_nothing,
@@ -57,6 +63,23 @@ async fn reconcile_finds_and_repairs_a_lost_document() {
     server.device().ok(&["admin", "index", "reconcile", "--repair"]).await;
     assert_eq!(home.found("walrus").await, ["file.txt"]);
     home.assert_reconciles().await;
+}
+
+#[tokio::test]
+async fn the_files_of_a_commit_that_was_cut_short_block_nothing() {
+    let (mut server, home, name) = indexed().await;
+    let index = Index::open_in_dir(server.data_dir().join("index").join(name)).unwrap();
+    let meta = index.load_metas().unwrap();
+    for segment in &meta.segments {
+        for stamp in meta.opstamp + 1..meta.opstamp + 20 {
+            let deletes = format!("{}.{stamp}.del", segment.id().uuid_string());
+            index.directory().open_write(deletes.as_ref()).unwrap().terminate().unwrap();
+        }
+    }
+    server.restart().await;
+    home.put("file.txt", "narwhal").await;
+    home.assert_reconciles().await;
+    assert_eq!(home.found("narwhal").await, ["file.txt"]);
 }
 
 #[tokio::test]

@@ -1,6 +1,13 @@
 //! What a user finds.
 
+use std::collections::BTreeMap;
+use std::io::{Cursor, Write};
+
+use rand::rngs::SmallRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 use serde_json::json;
+use tidemark_text::{Query, matches};
 
 use super::{Home, NOTHING, list, paths};
 use crate::harness::{ServerBuilder, noise, wait_until};
@@ -109,4 +116,66 @@ pub(super) async fn hits_are_the_callers_and_as_they_are_now(settings: ServerBui
     home.put("z/b/mine.txt", "narwhal").await;
     assert_eq!(home.found("walrus").await, NOTHING);
     wait_until("the edit to be found", async || home.found("narwhal").await.len() == 1).await;
+}
+
+fn draw(random: &mut SmallRng, most: usize) -> String {
+    let words = ["ab", "abc", "ba", "bb", "c", "cab", "abCab", "get_baBb", "東", "京"];
+    let count = random.random_range(1..=most);
+    Vec::from_iter((0..count).map(|_| *words.choose(random).unwrap())).join(" ")
+}
+
+pub(super) async fn the_engine_agrees_with_the_definition(settings: ServerBuilder) {
+    let server = settings.start().await;
+    let (home, random) = (Home::of(&server).await, &mut SmallRng::seed_from_u64(8));
+    let mut files = BTreeMap::new();
+    for _ in 0..60 {
+        let (name, text) = (draw(random, 2), draw(random, 8));
+        home.put(&name, text.clone()).await;
+        files.insert(name, text);
+    }
+    home.assert_reconciles().await;
+    let mut fruitful = 0;
+    for _ in 0..150 {
+        let mut typed = String::new();
+        for _ in 0..random.random_range(1..=3) {
+            let (minus, star) = (random.random_bool(0.35), random.random_bool(0.4));
+            let words = draw(random, 2) + if star { "*" } else { "" };
+            typed += &format!("{}\"{words}\" ", if minus { "-" } else { "" });
+        }
+        let query = Query::parse(&typed);
+        let expected = files.iter().filter(|(name, text)| matches(name, text, &query));
+        let expected = Vec::from_iter(expected.map(|(name, _)| name.as_str()));
+        assert_eq!(home.found(&typed).await, expected, "{typed}");
+        fruitful += usize::from(!expected.is_empty());
+    }
+    assert!(fruitful > 50);
+}
+
+fn docx(text: &str) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    zip.start_file("word/document.xml", zip::write::SimpleFileOptions::default()).unwrap();
+    write!(zip, "<p><t>{text}</t></p>").unwrap();
+    zip.finish().unwrap().into_inner()
+}
+
+pub(super) async fn a_document_is_read_once_its_name_is_right(settings: ServerBuilder) {
+    let server = settings.start().await;
+    let home = Home::of(&server).await;
+    home.put("letter.xlsx", docx("walrus")).await;
+    home.assert_reconciles().await;
+    assert_eq!(home.found("walrus").await, NOTHING);
+    home.commit(json!([{"op": "move", "path": "letter.xlsx", "to": "letter.docx"}])).await;
+    home.assert_reconciles().await;
+    assert_eq!(home.found("walrus").await, ["letter.docx"]);
+}
+
+pub(super) async fn documents_that_inflate_are_all_found(settings: ServerBuilder) {
+    let server = settings.start().await;
+    let home = Home::of(&server).await;
+    home.put("first.docx", docx(&format!("walrus{}", " ".repeat(3 << 20)))).await;
+    let chunks = home.entry("first.docx").await["chunks"].clone();
+    let copy = |n| json!({"op": "put", "path": format!("{n}.docx"), "chunks": chunks});
+    home.commit((0..5).map(copy).collect()).await;
+    home.assert_reconciles().await;
+    assert_eq!(home.found("walrus").await.len(), 6);
 }

@@ -3,12 +3,15 @@
 use serde_json::json;
 
 use super::{Home, NOTHING, finding, list, upkeep};
-use crate::harness::{Api, Fault, OpenSearch, Proxy, Server, ServerBuilder};
+use crate::harness::{
+    Api, Fault, OpenSearch, Port, Proxy, Reply, Server, ServerBuilder, wait_until,
+};
 
 #[tokio::test]
 #[ignore = "make opensearch"]
 async fn all_cases() {
-    let engine = OpenSearch::start_in(&std::env::temp_dir(), "512m").await;
+    let limit = ["http.max_content_length=1mb"];
+    let engine = OpenSearch::start_with(&std::env::temp_dir(), "512m", &limit).await;
     let settings = || Server::builder().env("TIDEMARK_SEARCH_URL", &engine.url());
     tokio::join!(
         Box::pin(finding::by_name_content_and_filters(settings())),
@@ -21,6 +24,15 @@ async fn all_cases() {
         Box::pin(crashes_on_each_side_of_the_checkpoint(&engine)),
         Box::pin(refused_items_are_retried_and_strays_are_found(&engine, settings())),
     );
+    tokio::join!(
+        Box::pin(finding::the_engine_agrees_with_the_definition(settings())),
+        Box::pin(finding::a_document_is_read_once_its_name_is_right(settings())),
+        Box::pin(finding::documents_that_inflate_are_all_found(settings())),
+        Box::pin(upkeep::no_large_file_is_skipped_between_steps(settings())),
+        Box::pin(a_document_that_is_too_large_is_a_dead_letter(settings())),
+        Box::pin(an_index_of_another_schema_answers_until_it_is_replaced(&engine, settings())),
+    );
+    Box::pin(upkeep::a_rebuild_goes_on_after_a_crash(settings())).await;
     Box::pin(upkeep::a_rebuild_runs_beside_writes_and_searches(settings())).await;
     Box::pin(upkeep::crashes_lose_nothing(settings())).await;
     Box::pin(upkeep::any_node_answers_through_a_failover(settings())).await;
@@ -61,7 +73,7 @@ async fn refused_items_are_retried_and_strays_are_found(
     let index = format!("/tidemark-*-{}", home.settled_index().await);
     let block = async |is_on: bool| {
         let request = direct.request(reqwest::Method::PUT, &format!("{index}/_settings"));
-        crate::harness::Reply::to(request.json(&json!({"index.blocks.write": is_on}))).await.ok();
+        Reply::to(request.json(&json!({"index.blocks.write": is_on}))).await.ok();
     };
 
     // The bulk reply is a success, and each of its items a failure.
@@ -83,4 +95,61 @@ async fn refused_items_are_retried_and_strays_are_found(
     );
     home.assert_reconciles().await;
     assert_eq!(home.found("walrus").await, ["one.txt"]);
+}
+
+async fn a_document_that_is_too_large_is_a_dead_letter(settings: ServerBuilder) {
+    let server = settings.start().await;
+    let home = Home::of(&server).await;
+    let file = home.put("long.txt", "walrus ".repeat(200_000)).await["fileId"].clone();
+    home.put("short.txt", "walrus").await;
+    home.assert_reconciles().await;
+    assert_eq!(home.found("walrus").await, ["short.txt"]);
+    assert_eq!(home.found("long").await, ["long.txt"]);
+    assert_eq!(home.api.get("/v1/admin/index").await.ok()["deadLetters"][0]["fileId"], file);
+}
+
+async fn an_index_of_another_schema_answers_until_it_is_replaced(
+    engine: &OpenSearch,
+    settings: ServerBuilder,
+) {
+    let (mut server, direct) = (settings.start().await, Api::new(&engine.url(), None));
+    let home = Home::of(&server).await;
+    home.put("old.txt", "walrus").await;
+    home.assert_reconciles().await;
+    let name = home.settled_index().await;
+    server.terminate().await;
+
+    let about = direct.get(&format!("/tidemark-*-{name}/_alias")).await.ok();
+    let index = about.as_object().unwrap().keys().next().unwrap();
+    let live = index.strip_suffix(&format!("-{name}")).unwrap();
+    let older = index.replacen("-v1-", "-v0-", 1);
+    let block = direct.request(reqwest::Method::PUT, &format!("/{index}/_settings"));
+    Reply::to(block.json(&json!({"index.blocks.write": true}))).await.ok();
+    let aliases = json!({"aliases": {live: {}, format!("{older}-write"): {}}});
+    direct.post(&format!("/{index}/_clone/{older}"), aliases).await.ok();
+    direct.delete(&format!("/{index}")).await.ok();
+
+    server.restart().await;
+    home.put("new.txt", "narwhal").await;
+    wait_until("the index to open", async || home.ask("walrus", &[]).await.status == 200).await;
+    wait_until("the new index to answer", async || {
+        assert_eq!(home.found("walrus").await, ["old.txt"]);
+        home.found("narwhal").await == ["new.txt"]
+    })
+    .await;
+    assert!(home.settled_index().await.starts_with("v1-"));
+    assert_eq!(home.assert_reconciles().await, 2);
+}
+
+#[tokio::test]
+async fn a_server_that_is_away_is_named_as_the_cause() {
+    let port = Port::any();
+    let url = format!("http://user:secret@{}", port.address());
+    let server = Server::builder().env("TIDEMARK_SEARCH_URL", &url).start().await;
+    let home = Home::of(&server).await;
+    let status = home.status_when("a failure", |it| it["consumers"][0]["error"].is_string()).await;
+    let problem = home.ask("walrus", &[]).await.problem(503, "unavailable");
+    for shown in [status.to_string(), problem.to_string()] {
+        assert!(shown.contains("the search server failed") && !shown.contains("secret"), "{shown}");
+    }
 }

@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{Home, NOTHING, list};
-use crate::harness::{Cluster, ServerBuilder, wait_until};
+use crate::harness::{Cluster, MIB, ServerBuilder, wait_until};
 
 /// More than a page of a load.
 const FILES: usize = 4500;
@@ -66,6 +66,48 @@ pub(super) async fn a_rebuild_runs_beside_writes_and_searches(settings: ServerBu
     assert_ne!(home.settled_index().await, before);
     assert_churned(&home, steps).await;
     home.status_when("the old index to go", |it| list(&it["generations"]).len() == 1).await;
+}
+
+pub(super) async fn a_rebuild_goes_on_after_a_crash(settings: ServerBuilder) {
+    let mut server = settings.start().await;
+    let home = Home::of(&server).await;
+    fill(&home).await;
+    let all = home.assert_reconciles().await;
+    let before = home.settled_index().await;
+    server.device().ok(&["admin", "index", "rebuild", "--no-wait"]).await;
+    let begun = |status: &Value| {
+        let is_it = |it: &&Value| it["name"] != *before && it["documents"] != 0;
+        list(&status["generations"]).iter().find(is_it).map(|it| it["name"].clone())
+    };
+    let next = begun(&home.status_when("some progress", |it| begun(it).is_some()).await);
+    server.kill();
+    server.restart().await;
+    assert_eq!(next, Some(json!(home.settled_index().await)));
+    assert_eq!(home.assert_reconciles().await, all);
+    let status = home.status_when("one index", |it| list(&it["generations"]).len() == 1).await;
+    assert_eq!(status["generations"][0]["documents"], all);
+}
+
+/// They are more than one step's work, both as records and as rows.
+pub(super) async fn no_large_file_is_skipped_between_steps(settings: ServerBuilder) {
+    let mut server = settings.start().await;
+    let home = Home::of(&server).await;
+    home.put("first.jpg", vec![0; MIB]).await;
+    let chunks = home.entry("first.jpg").await["chunks"].clone();
+    home.assert_reconciles().await;
+    server.terminate().await;
+    server.set_env("TIDEMARK_SEARCH", "false");
+    server.restart().await;
+    for batch in 0..5 {
+        let copy = |n| json!({"op": "put", "path": format!("{batch}-{n}.jpg"), "chunks": chunks});
+        home.commit((0..40).map(copy).collect()).await;
+    }
+    server.terminate().await;
+    server.set_env("TIDEMARK_SEARCH", "true");
+    server.restart().await;
+    assert_eq!(home.assert_reconciles().await, 201);
+    server.device().ok(&["admin", "index", "rebuild"]).await;
+    assert_eq!(home.assert_reconciles().await, 201);
 }
 
 pub(super) async fn doubles_and_late_records_change_nothing(settings: ServerBuilder) {

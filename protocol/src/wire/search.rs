@@ -46,7 +46,7 @@ json! {
         /// The sum of their checkpoints' seqs.
         pub checkpoint: u64,
         pub lag_events: u64,
-        /// The age of the oldest event that it has not applied.
+        /// The age of the oldest event that it has not applied, or else how long it has been failing.
         pub lag_seconds: u64,
         pub retained_events: u64,
         /// Why it is retrying, if it is.
@@ -70,7 +70,7 @@ json! {
         pub dead_letters: u64,
     }
 
-    /// An entry that could not be indexed as it should.
+    /// An entry that could not be indexed as it should, or a version that could not be scanned.
     pub struct DeadLetter {
         pub node: String,
         pub file_id: EntryId,

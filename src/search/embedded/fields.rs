@@ -98,8 +98,8 @@ impl Fields {
         Term::from_field_bytes(self.key, &namespace.to_bytes())
     }
 
-    pub(super) fn parsed_term(&self, namespace: NamespaceId, manifest: Hash) -> Term {
-        Term::from_field_bytes(self.parsed, &parsed_bytes(namespace, manifest))
+    pub(super) fn parsed_term(&self, namespace: NamespaceId, content: Hash) -> Term {
+        Term::from_field_bytes(self.parsed, &parsed_bytes(namespace, content))
     }
 
     fn with_columns(&self, values: [u64; 9], text_bytes: usize) -> TantivyDocument {
@@ -117,7 +117,8 @@ impl Fields {
         document
     }
 
-    pub(super) fn document(&self, Document { summary, error, body }: &Document) -> TantivyDocument {
+    pub(super) fn document(&self, source: &Document) -> TantivyDocument {
+        let Document { summary, error, body } = source;
         let Summary {
             key: key @ Key { load, id },
             seq,
@@ -135,9 +136,7 @@ impl Fields {
             name,
             version,
         ];
-        let text_bytes =
-            body.iter().map(|it| it.text.words.len() + it.text.parts.len() + it.stored.len());
-        let mut document = self.with_columns(values, text_bytes.sum());
+        let mut document = self.with_columns(values, source.text_bytes());
         document.add_bytes(self.key, &key_bytes(key));
         error.iter().for_each(|error| document.add_text(self.error, error));
         if state == State::Tombstone {
@@ -152,8 +151,8 @@ impl Fields {
         }
         document.add_text(self.stored, &body.stored);
         body.types.iter().for_each(|kind| document.add_text(self.types, kind));
-        if let Some(manifest) = body.parsed {
-            document.add_bytes(self.parsed, &parsed_bytes(id.namespace, manifest));
+        if let Some(content) = body.parsed {
+            document.add_bytes(self.parsed, &parsed_bytes(id.namespace, content));
         }
         if let Some((size, mtime)) = body.size {
             document.add_u64(self.size, size);
@@ -167,8 +166,8 @@ fn key_bytes(Key { load, id }: Key) -> Vec<u8> {
     [load.0.to_be_bytes(), id.seq.0.to_be_bytes()].concat()
 }
 
-fn parsed_bytes(namespace: NamespaceId, manifest: Hash) -> Vec<u8> {
-    [&namespace.to_bytes()[..], &manifest.0].concat()
+fn parsed_bytes(namespace: NamespaceId, content: Hash) -> Vec<u8> {
+    [&namespace.to_bytes()[..], &content.0].concat()
 }
 
 /// One segment's fast fields.

@@ -173,7 +173,7 @@ impl Index for Embedded {
                 }
                 writer.is_dirty = true;
                 writer.pending.insert(key, seq);
-                writer.tantivy.add_document(shared.fields.document(&document))?;
+                writer.add(shared.fields.document(&document), document.text_bytes())?;
             }
             Ok(())
         });
@@ -212,8 +212,7 @@ impl Index for Embedded {
                 writer.tantivy.add_document(shared.fields.checkpoint(checkpoint))?;
             }
             if std::mem::take(&mut writer.is_dirty) || !checkpoints.is_empty() {
-                writer.tantivy.commit()?;
-                writer.pending = HashMap::new();
+                writer.commit()?;
             }
             // Also shows what was merged, so that the files of before can go.
             shared.reader.reload()
@@ -251,9 +250,9 @@ impl Index for Embedded {
         .await
     }
 
-    async fn parsed(&self, namespace: NamespaceId, manifest: Hash) -> Result<Option<String>> {
+    async fn parsed(&self, namespace: NamespaceId, content: Hash) -> Result<Option<String>> {
         self.read(move |reading| {
-            reading.stored_with(&reading.fields.parsed_term(namespace, manifest))
+            reading.stored_with(&reading.fields.parsed_term(namespace, content))
         })
         .await
     }

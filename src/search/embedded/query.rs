@@ -71,7 +71,9 @@ impl Fields {
             .map(|filter| Box::new(ConstScoreQuery::new(filter, 0.0)) as _);
         let bodiless =
             [State::Tombstone as u64, CHECKPOINT].map(|state| term(self.column("state", state)));
-        let must_not = query.excluded.iter().map(|clause| self.clause(clause));
+        // Tantivy asks an excluded phrase about documents that it has passed, which trips its own
+        // assertion. A union shields the phrase, but only if it has two members with matches.
+        let must_not = query.excluded.iter().map(|it| any([self.clause(it), self.clause(it)]));
         all(
             query.required.iter().map(|clause| self.clause(clause)).chain(must).collect(),
             must_not

@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 
 use tantivy::index::SegmentMeta;
 use tantivy::indexer::{IndexWriterOptions, LogMergePolicy, MergeCandidate, MergePolicy};
-use tantivy::{Index, IndexWriter};
+use tantivy::{Index, IndexWriter, TantivyDocument};
 use tidemark_protocol::Seq;
 
 use crate::search::document::Key;
 
 const THREADS: usize = 2;
 const THREAD_BYTES: usize = 48 << 20;
+
+/// Of text that waits to be indexed. Tantivy bounds its queue only by a count, of 10,000 documents.
+const QUEUED_BYTES: usize = 128 << 20;
 
 /// Free space that a merge leaves, or an eighth of a small disk: the database stops if the disk fills.
 const RESERVE_BYTES: u64 = 1 << 30;
@@ -21,6 +24,8 @@ pub(super) struct Writer {
     /// The seqs written since the last commit, which no searcher shows yet.
     pub(super) pending: HashMap<Key, Seq>,
     pub(super) is_dirty: bool,
+    /// Added since its queue was last empty.
+    queued_bytes: usize,
 }
 
 impl Writer {
@@ -30,12 +35,30 @@ impl Writer {
             .memory_budget_per_thread(THREAD_BYTES)
             .num_merge_threads(1);
         let tantivy = index.writer_with_options(options.build())?;
+        // A commit that was cut short leaves files whose names the same commit would need again.
+        tantivy.garbage_collect_files().wait()?;
         let mut policy = LogMergePolicy::default();
         policy.set_del_docs_ratio_before_merge(0.5);
         // Most segments are of one commit, and tiny. They must not be merged into a large one each time.
         policy.set_min_layer_size(100);
         tantivy.set_merge_policy(Box::new(Careful { policy, folder: folder.to_owned() }));
-        Ok(Self { tantivy, pending: HashMap::new(), is_dirty: false })
+        Ok(Self { tantivy, pending: HashMap::new(), is_dirty: false, queued_bytes: 0 })
+    }
+
+    pub(super) fn add(&mut self, document: TantivyDocument, bytes: usize) -> tantivy::Result<()> {
+        if self.queued_bytes > QUEUED_BYTES {
+            // Waits until all are in segments, and shows none of them.
+            self.tantivy.prepare_commit()?;
+            self.queued_bytes = 0;
+        }
+        self.queued_bytes += bytes;
+        self.tantivy.add_document(document).map(drop)
+    }
+
+    pub(super) fn commit(&mut self) -> tantivy::Result<()> {
+        self.tantivy.commit()?;
+        (self.pending, self.queued_bytes) = (HashMap::new(), 0);
+        Ok(())
     }
 }
 

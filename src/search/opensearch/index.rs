@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tidemark_protocol::wire::IndexCounts;
-use tidemark_protocol::{EntryId, Hash, NamespaceId, Seq};
+use tidemark_protocol::{Code, EntryId, Hash, NamespaceId, Seq};
 
 use super::query::{self, term};
 use super::{Server, failed};
@@ -94,23 +94,37 @@ fn source(Document { summary, error, body }: Document) -> Value {
     source
 }
 
-/// Writes of `(id, version, source)`, each conditional on its version.
-fn bulk(writes: impl Iterator<Item = (String, u64, Value)>) -> Vec<u8> {
+/// The lines of a bulk request for a write that is conditional on its version.
+fn item(id: String, version: u64, source: Value) -> Vec<u8> {
+    let action = json!({"index": {"_id": id, "version": version, "version_type": "external_gte"}});
     let mut lines = Vec::new();
-    for (id, version, source) in writes {
-        for line in [
-            json!({"index": {"_id": id, "version": version, "version_type": "external_gte"}}),
-            source,
-        ] {
-            serde_json::to_writer(&mut lines, &line).expect("JSON serialises");
-            lines.push(b'\n');
-        }
+    for line in [action, source] {
+        serde_json::to_writer(&mut lines, &line).expect("JSON serialises");
+        lines.push(b'\n');
     }
     lines
 }
 
 impl Remote {
-    /// For each write, why it will never be taken. A bulk reply is a success even if each item failed.
+    /// For each item, why it will never be taken. If they are too large together, each goes alone.
+    async fn send(&self, items: &[Vec<u8>]) -> Result<Vec<Option<String>>> {
+        match self.send_bulk(items.concat(), items.len()).await {
+            Err(problem) if problem.code == Code::TooLarge => {}
+            sent => return sent,
+        }
+        let mut refusals = Vec::new();
+        for item in items {
+            match self.send_bulk(item.clone(), 1).await {
+                Err(problem) if problem.code == Code::TooLarge => {
+                    refusals.push(Some(problem.detail.to_string()));
+                }
+                sent => refusals.extend(sent?),
+            }
+        }
+        Ok(refusals)
+    }
+
+    /// A bulk reply is a success even if each item failed.
     async fn send_bulk(&self, lines: Vec<u8>, count: usize) -> Result<Vec<Option<String>>> {
         let route = format!(
             "{}/_bulk?require_alias=true&filter_path=items.*.status,items.*.error",
@@ -135,9 +149,22 @@ impl Remote {
             .collect()
     }
 
-    async fn search<T: DeserializeOwned>(&self, mut body: Value) -> Result<Vec<Found<T>>> {
+    /// Users' searches go here, since another node may switch and delete this index at any time.
+    fn live_alias(&self) -> &str {
+        &self.server.prefix
+    }
+
+    async fn search<T: DeserializeOwned>(&self, body: Value) -> Result<Vec<Found<T>>> {
+        self.search_in(&self.alias, body).await
+    }
+
+    async fn search_in<T: DeserializeOwned>(
+        &self,
+        alias: &str,
+        mut body: Value,
+    ) -> Result<Vec<Found<T>>> {
         body["track_total_hits"] = false.into();
-        let route = format!("{}/_search?allow_partial_search_results=false", self.alias);
+        let route = format!("{alias}/_search?allow_partial_search_results=false");
         let mut reply: Value = self.server.post(&route, &body).await?;
         serde_json::from_value(reply["hits"]["hits"].take()).map_err(failed)
     }
@@ -181,9 +208,9 @@ impl Index for Remote {
 
     async fn write(&self, documents: Vec<Document>) -> Result<Vec<(Summary, String)>> {
         let summaries: Vec<_> = documents.iter().map(|document| document.summary).collect();
-        let writes =
-            documents.into_iter().map(|it| (id(it.summary.key), it.summary.seq.0, source(it)));
-        let refusals = self.send_bulk(gently(move || bulk(writes)).await, summaries.len()).await?;
+        let items =
+            documents.into_iter().map(|it| item(id(it.summary.key), it.summary.seq.0, source(it)));
+        let refusals = self.send(&gently(move || Vec::from_iter(items)).await).await?;
         Ok(summaries
             .into_iter()
             .zip(refusals)
@@ -210,13 +237,12 @@ impl Index for Remote {
         // First, so that whoever sees a checkpoint can also find all that came before it.
         self.refresh().await?;
         for page in checkpoints.chunks(PAGE) {
-            let writes = page.iter().map(|checkpoint| {
+            let items = page.iter().map(|checkpoint| {
                 let namespace = checkpoint.cursor.namespace;
                 let source = json!({"namespace": namespace, "state": "checkpoint", "checkpoint": checkpoint});
-                (namespace.to_string(), checkpoint.at.unix_ms().max(0) as u64, source)
+                item(namespace.to_string(), checkpoint.at.unix_ms().max(0) as u64, source)
             });
-            if let Some(why) =
-                self.send_bulk(bulk(writes), page.len()).await?.into_iter().flatten().next()
+            if let Some(why) = self.send(&Vec::from_iter(items)).await?.into_iter().flatten().next()
             {
                 return Err(failed(why));
             }
@@ -232,22 +258,22 @@ impl Index for Remote {
     async fn find(&self, scoped: &Scoped) -> Result<Vec<(f32, Summary)>> {
         let body =
             json!({"query": query::search(scoped), "_source": SUMMARY, "size": scoped.limit});
-        let found = self.search::<Head>(body).await?.into_iter();
+        let found = self.search_in::<Head>(self.live_alias(), body).await?.into_iter();
         Ok(found.map(|found| (found.score.unwrap_or_default(), found.source.into())).collect())
     }
 
     async fn stored(&self, keys: &[Key]) -> Result<Vec<String>> {
         let ids = json!({"ids": Vec::from_iter(keys.iter().copied().map(id))});
         let reply: Value =
-            self.server.post(&format!("{}/_mget?_source=stored", self.alias), &ids).await?;
+            self.server.post(&format!("{}/_mget?_source=stored", self.live_alias()), &ids).await?;
         let text = |index: usize| {
             reply["docs"][index]["_source"]["stored"].as_str().unwrap_or_default().to_owned()
         };
         Ok((0..keys.len()).map(text).collect())
     }
 
-    async fn parsed(&self, namespace: NamespaceId, manifest: Hash) -> Result<Option<String>> {
-        let filter = [term("namespace", namespace), term("parsed", manifest)];
+    async fn parsed(&self, namespace: NamespaceId, content: Hash) -> Result<Option<String>> {
+        let filter = [term("namespace", namespace), term("parsed", content)];
         let body = json!({"query": {"bool": {"filter": filter}}, "_source": ["stored"], "size": 1});
         Ok(self
             .search::<Value>(body)
