@@ -9,8 +9,8 @@ use std::time::Duration;
 use crate::harness::{MIB, Server, noise};
 
 const DEFAULT_FILE_MIB: u64 = 400;
-const SERVER_MIB: u64 = 300;
-const CLIENT_MIB: u64 = 100;
+const SERVER_MIB: u64 = 200;
+const CLIENT_MIB: u64 = 60;
 
 #[tokio::test]
 async fn a_large_file_goes_up_and_comes_down_in_bounded_memory() {
@@ -31,9 +31,9 @@ async fn a_large_file_goes_up_and_comes_down_in_bounded_memory() {
     fs::remove_file(device.path("big")).unwrap();
     let get = device.spawn(&["get", "big"]).wait_within(patience).await;
     let peaks = [
-        ("put", put.peak_rss_bytes >> 20, CLIENT_MIB),
-        ("get", get.peak_rss_bytes >> 20, CLIENT_MIB),
-        ("serve", server.process().peak_rss_bytes().unwrap() >> 20, SERVER_MIB),
+        ("put", put.peak_data_bytes >> 20, CLIENT_MIB),
+        ("get", get.peak_data_bytes >> 20, CLIENT_MIB),
+        ("serve", server.process().peak_data_bytes().unwrap() >> 20, SERVER_MIB),
     ];
     print!("{}{}", put.ok(), get.ok());
     let mut read = blake3::Hasher::new();

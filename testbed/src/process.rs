@@ -27,7 +27,7 @@ pub struct Exit {
     pub stdout: Vec<u8>,
     pub stderr: String,
     /// As last seen while it was awaited; zero where the system does not tell.
-    pub peak_rss_bytes: u64,
+    pub peak_data_bytes: u64,
 }
 
 impl Exit {
@@ -108,6 +108,11 @@ impl Process {
         self.memory_bytes("VmHWM:")
     }
 
+    /// The peak, less the pages of the program itself, which in a debug build outweigh its data.
+    pub fn peak_data_bytes(&self) -> Option<u64> {
+        self.peak_rss_bytes()?.checked_sub(self.memory_bytes("RssFile:")?)
+    }
+
     /// User and system time so far, in steps of 10 ms.
     pub fn cpu_time(&self) -> Option<Duration> {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.id())).ok()?;
@@ -147,16 +152,16 @@ impl Process {
     }
 
     pub async fn wait_within(&mut self, patience: Duration) -> Exit {
-        let mut peak_rss_bytes = 0;
+        let mut peak_data_bytes = 0;
         let what = format!("{} to end", self.title);
         let status: ExitStatus = wait_within(patience, &what, async || {
-            peak_rss_bytes = self.peak_rss_bytes().unwrap_or(peak_rss_bytes);
+            peak_data_bytes = self.peak_data_bytes().unwrap_or(peak_data_bytes);
             self.status()
         })
         .await;
         let stdout = fs::read(&self.stdout).unwrap();
         let stderr = String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned();
-        Exit { code: status.code(), stdout, stderr, peak_rss_bytes }
+        Exit { code: status.code(), stdout, stderr, peak_data_bytes }
     }
 }
 
