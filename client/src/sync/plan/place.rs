@@ -186,7 +186,11 @@ impl Planner<'_> {
 
     fn park(&self, id: NodeId, side: Side) -> Step {
         let item = self.trees.item(side, id);
-        let place = self.free_place(item.parent, |number| numbered(&item.name, "moving", number));
+        // What the other side has deleted has nowhere to go, and keeps this name if an edit saves it.
+        let place = match side == Side::Local && self.trees[id].is_deleted(Side::Remote) {
+            true => self.conflicted_place(item),
+            false => self.free_place(item.parent, |number| numbered(&item.name, "moving", number)),
+        };
         change(id, side, Change::Move(place, Motive::Park))
     }
 
