@@ -130,6 +130,13 @@ async fn events_are_kept_for_the_slowest_device_until_it_is_forgotten() {
     assert_eq!(column(&devices["devices"], "device"), json!(["phone", "admin"]));
     assert_eq!(column(&devices["devices"], "behind"), json!([2, 0]));
 
+    wait_until("the server's own consumers to pass the events", async || {
+        let status = drive.server.api().get("/v1/admin/index").await.ok();
+        let has_passed = |it: &Value| it["loading"] == 0 && it["checkpoint"] == 3;
+        let consumers = status["consumers"].as_array().unwrap();
+        status["rebuilding"] == false && consumers.iter().all(has_passed)
+    })
+    .await;
     let (admin, after_first) = (drive.server.device(), format!("cursor={}", text(&cursors[0])));
     assert_eq!(admin.json(&["admin", "gc"]).await["eventsTrimmed"], 1);
     drive.changes(&after_first).await.ok();
