@@ -75,5 +75,5 @@ fn the_state_is_pinned() {
 
 #[test]
 fn the_commands_are_pinned() {
-    assert_eq!(digest(&history().log), "2b3441fdb5c6b528");
+    assert_eq!(digest(&history().log), "061aefee367955fa");
 }
