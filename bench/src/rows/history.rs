@@ -64,14 +64,18 @@ impl Drive {
     }
 
     async fn gc(&mut self) -> Result<GcReport> {
-        self.rest.call("/v1/admin/gc", json!({})).await
+        self.ask("/v1/admin/gc").await
+    }
+
+    /// With no body: one that is left unread ends the connection.
+    async fn ask<T: serde::de::DeserializeOwned>(&mut self, route: &str) -> Result<T> {
+        Ok(serde_json::from_slice(&self.rest.post(route, String::new()).await?)?)
     }
 
     async fn verify(&mut self) -> Result<u64> {
         let (mut chunks, mut page) = (0, Some(String::new()));
         while let Some(from) = page {
-            let report: VerifyReport =
-                self.rest.call(&format!("/v1/admin/verify?page={from}"), json!({})).await?;
+            let report: VerifyReport = self.ask(&format!("/v1/admin/verify?page={from}")).await?;
             ensure!(report.findings.is_empty(), "verify found {:?}", report.findings);
             (chunks, page) = (chunks + report.counts.chunks, report.next_page);
         }
