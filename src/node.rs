@@ -138,7 +138,8 @@ async fn serve(
 /// What each node does for itself, whichever groups it leads.
 async fn chores(service: Arc<Service>, data: DataDir) {
     let rescue = rescue::watch(service.clone(), data);
-    tokio::join!(service.keep_audit_written(), service.keep_limits_tidy(), rescue);
+    let crowding = service.crowding.watch(&service.groups.hints);
+    tokio::join!(service.keep_audit_written(), service.keep_limits_tidy(), rescue, crowding);
 }
 
 fn bind(config: &Config) -> std::io::Result<tokio::net::TcpListener> {

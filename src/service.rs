@@ -69,6 +69,7 @@ use crate::node::groups::Groups;
 use crate::node::{Cluster, Keyring, Whereabouts};
 use crate::scan::Scanning;
 use crate::search::Search;
+use crate::views::Crowding;
 
 pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
 
@@ -115,6 +116,7 @@ pub(crate) struct Service {
     visitor_limits: limits::Limits,
     pub(crate) search: Search,
     pub(crate) scanning: Scanning,
+    pub(crate) crowding: Crowding,
     gate: Gate,
     link_gate: Gate,
     link_key: LinkKey,
@@ -179,6 +181,7 @@ impl Service {
             backups: Default::default(),
             readiness: Default::default(),
             scanning: Scanning::default(),
+            crowding: Crowding::default(),
             search,
             cluster,
             groups,

@@ -10,6 +10,7 @@
 //! checkpoint. So a consumer's writes must be conditional on their seq. If its place in the log is
 //! lost, by trimming or by divergence, the namespace is loaded again under a new [`Load`].
 
+mod crowding;
 mod follow;
 mod gauges;
 mod portion;
@@ -21,6 +22,7 @@ use tidemark_protocol::{Cursor, EntryId, NamespaceId, Seq, Time};
 use tidemark_storage::control::Namespace;
 use tidemark_storage::namespace::Rows;
 
+pub(crate) use self::crowding::Crowding;
 pub(crate) use self::follow::Follower;
 pub(crate) use self::gauges::Gauges;
 use crate::service::{Result, Scope};

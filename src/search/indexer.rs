@@ -137,6 +137,7 @@ async fn prepare(
     load: Load,
     changes: Vec<Change>,
 ) -> Result<(Vec<Document>, Vec<Change>)> {
+    scope.service.crowding.give_way().await;
     let text_bytes = scope.service.search.text_bytes;
     let sources = Fetcher { scope: &scope, index: &*index, text_bytes }.sources(&changes).await?;
     Ok(gently(move || {

@@ -190,6 +190,7 @@ impl<C: Consumer> Follower<C> {
                 }
                 track => track.and_then(|track| track.checkpoint),
             };
+            self.service.crowding.give_way().await;
             match self.step(id, pending.get(&id).copied().or(committed)).await {
                 Ok(Some((checkpoint, has_more))) => {
                     pending.insert(id, checkpoint);

@@ -20,6 +20,8 @@ pub struct Inbox {
 #[derive(Default)]
 pub struct Changed {
     pub namespaces: HashSet<NamespaceId>,
+    /// The ops that were committed.
+    pub changes: u64,
     /// A replica's whole state was replaced, so any namespace may have.
     pub all: bool,
 }

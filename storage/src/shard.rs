@@ -60,10 +60,13 @@ impl Machine for Shard {
 
     fn applied(&self, replies: &[Reply]) {
         let changed = replies.iter().filter_map(|reply| match reply {
-            Ok(Done::Committed(committed)) => Some(committed.cursor.namespace),
+            Ok(Done::Committed(committed)) => Some(committed),
             _ => None,
         });
-        self.hints.post(|inbox| inbox.namespaces.extend(changed.clone()));
+        self.hints.post(|inbox| {
+            inbox.namespaces.extend(changed.clone().map(|it| it.cursor.namespace));
+            inbox.changes += changed.clone().map(|it| it.outcomes.len() as u64).sum::<u64>();
+        });
         let mut waiting = self.watchers.0.lock();
         for reply in replies {
             match reply {
