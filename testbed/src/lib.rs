@@ -7,6 +7,7 @@ mod clamd;
 mod fuzz;
 mod garage;
 mod opensearch;
+pub mod photos;
 mod process;
 
 use std::net::{Ipv4Addr, SocketAddr};
