@@ -1,6 +1,7 @@
 //! The REST front end. A handler parses, calls the service layer and renders; it decides nothing.
 
 mod accounts;
+mod albums;
 mod audit;
 mod backup;
 mod body;
@@ -15,6 +16,7 @@ mod health;
 mod history;
 mod links;
 mod openapi;
+mod photos;
 mod public;
 mod records;
 mod reply;
@@ -79,6 +81,8 @@ pub(crate) fn router(
         feed::routes(),
         records::routes(),
         search::routes(),
+        photos::routes(),
+        albums::routes(),
         health::routes(),
     ];
     let (router, document) = parts.into_iter().fold(Routes::new(), Routes::merge).split_for_parts();

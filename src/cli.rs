@@ -3,6 +3,7 @@
 //! Results go to stdout, as text or as one JSON document. Progress, notes and errors go to stderr.
 
 mod admin;
+mod album;
 mod audit;
 mod backup;
 mod claims;
@@ -20,6 +21,7 @@ mod login;
 mod ls;
 mod namespace;
 mod output;
+mod photos;
 mod put;
 mod remote;
 mod report;
@@ -82,6 +84,10 @@ enum Command {
     Ls(ls::Args),
     /// Find files and folders by name and by content
     Search(search::Args),
+    /// Browse photos and videos by the date they were taken
+    Photos(photos::Args),
+    /// Make and list albums of photos
+    Album(album::Args),
     /// Upload files or folders
     Put(put::Args),
     /// Download files or folders
@@ -128,6 +134,10 @@ enum Command {
     #[cfg(feature = "server")]
     #[command(hide = true)]
     ExtractText,
+    /// What a server starts to read photos
+    #[cfg(feature = "server")]
+    #[command(hide = true)]
+    ParseMedia,
 }
 
 pub(crate) fn main() -> ExitCode {
@@ -138,6 +148,10 @@ pub(crate) fn main() -> ExitCode {
         Command::Serve(args) => args.run(),
         #[cfg(feature = "server")]
         Command::ExtractText => return tidemark_text::child::main(),
+        #[cfg(feature = "server")]
+        Command::ParseMedia => return tidemark_media::child::main(),
+        Command::Photos(args) => as_client(args.run(out)),
+        Command::Album(args) => as_client(args.run(out)),
         Command::Search(args) => as_client(args.run(out)),
         Command::Login(args) => as_client(args.run(out)),
         Command::Password(args) => as_client(args.run(out)),

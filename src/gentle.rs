@@ -1,5 +1,6 @@
-//! Threads for background work, which give way to every request.
+//! Threads and processes for background work, which give way to every request.
 
+use std::process::Command;
 use std::sync::LazyLock;
 
 use tokio::runtime::{Builder, Runtime};
@@ -18,6 +19,15 @@ pub(crate) fn gently<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> impl Future<Output = T> {
     joined(POOL.spawn_blocking(work))
+}
+
+/// This very program, even if an upgrade has replaced its file.
+pub(crate) fn itself(subcommand: &str) -> std::io::Result<Command> {
+    let program =
+        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let mut command = Command::new(program);
+    command.arg(subcommand);
+    Ok(command)
 }
 
 /// On Linux a thread has a priority of its own. Elsewhere this would slow the whole process.

@@ -16,6 +16,8 @@ mod metrics;
 #[cfg(feature = "server")]
 mod node;
 #[cfg(feature = "server")]
+mod photos;
+#[cfg(feature = "server")]
 mod scan;
 #[cfg(feature = "server")]
 mod search;

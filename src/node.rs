@@ -98,6 +98,7 @@ async fn serve(
         tokio::spawn(scan::run(service.clone(), clamd));
     }
     tokio::spawn(search::run(service.clone()));
+    tokio::spawn(crate::photos::run(service.clone()));
     tokio::spawn(jobs::scrub::run(service.clone()));
     tokio::spawn(jobs::maintenance::run(service.clone()));
     let serving = tokio::spawn(listener::serve(

@@ -15,14 +15,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::{DeadLetter, IndexReport, Kind};
-use tidemark_protocol::{Code, EntryId, NamespaceId, Problem, Time, VersionId};
+use tidemark_protocol::{Code, EntryId, NamespaceId, Problem, VersionId};
 use tidemark_raft::GroupId;
 use tidemark_storage::control::Namespace;
-use tidemark_storage::namespace::{self, Action, Verdict};
+use tidemark_storage::namespace::{Action, Verdict};
 
 pub(crate) use self::clamd::Clamd;
 use crate::service::{Result, Scope, Service, query, unless_absent};
-use crate::views::{Change, Checkpoint, Consumer, Follower, Load, Placement};
+use crate::views::{Change, Checkpoint, Consumer, Follower, Load, Placement, saved};
 
 const NAME: &str = "malware";
 
@@ -208,11 +208,8 @@ impl Consumer for Scanner {
 
     async fn checkpoints(&self, namespaces: &[Namespace]) -> Result<Vec<Checkpoint>> {
         let (mut checkpoints, mut letters) = (Vec::new(), HashMap::new());
-        for Namespace { id, shard, .. } in namespaces {
-            let saved =
-                self.service.groups.ask(*shard, *id, query::OwnConsumer { name: NAME.into() });
-            let Some(saved) = saved.await?.and_then(|it| serde_json::from_str::<Saved>(&it).ok())
-            else {
+        for namespace @ Namespace { id, shard, .. } in namespaces {
+            let Some(saved) = saved::read::<Saved>(&self.service, namespace, NAME).await? else {
                 continue;
             };
             checkpoints.push(saved.checkpoint);
@@ -241,21 +238,7 @@ impl Consumer for Scanner {
         let save = |checkpoint: Checkpoint| async move {
             let cursor = checkpoint.cursor;
             let letters = self.letters.lock().get(&cursor.namespace).cloned().unwrap_or_default();
-            let state =
-                serde_json::to_string(&Saved { checkpoint, letters }).expect("it serialises");
-            let consumer = namespace::Consumer {
-                owner: None,
-                name: NAME.into(),
-                cursor,
-                state,
-                saved_at: Time::default(),
-            };
-            self.service
-                .scope(cursor.namespace)
-                .await?
-                .propose(Action::SaveConsumer(consumer))
-                .await
-                .map(drop)
+            saved::write(&self.service, NAME, cursor, &Saved { checkpoint, letters }).await
         };
         stream::iter(checkpoints).map(Ok).try_for_each_concurrent(BATCH, save).await
     }

@@ -6,6 +6,7 @@
 
 mod access;
 mod accounts;
+mod albums;
 mod audit;
 mod backup;
 mod capture;
@@ -22,10 +23,12 @@ mod job;
 mod limits;
 mod links;
 mod mounts;
+mod photos;
 pub(crate) mod query;
 mod quota;
 mod readiness;
 mod run;
+mod sealed;
 mod sessions;
 mod sharing;
 mod signed;
@@ -59,6 +62,7 @@ pub(crate) use self::limits::{Allowance, Held, Timeouts};
 pub(crate) use self::mounts::Place;
 use self::query::Query;
 pub(crate) use self::sessions::bad_page;
+pub(crate) use self::snapshot::Subject;
 pub(crate) use self::upload::{Body, Checksum, PutFile};
 pub(crate) use self::visit::{Knock, Offer, for_visitor};
 pub(crate) use self::zip::Zip;
@@ -67,6 +71,7 @@ use crate::gentle::gently;
 use crate::metrics::Metrics;
 use crate::node::groups::Groups;
 use crate::node::{Cluster, Keyring, Whereabouts};
+use crate::photos::Photos;
 use crate::scan::Scanning;
 use crate::search::Search;
 use crate::views::Crowding;
@@ -117,6 +122,7 @@ pub(crate) struct Service {
     pub(crate) search: Search,
     pub(crate) scanning: Scanning,
     pub(crate) crowding: Crowding,
+    pub(crate) photos: Photos,
     gate: Gate,
     link_gate: Gate,
     link_key: LinkKey,
@@ -182,6 +188,7 @@ impl Service {
             readiness: Default::default(),
             scanning: Scanning::default(),
             crowding: Crowding::default(),
+            photos: Photos::new(),
             search,
             cluster,
             groups,

@@ -14,10 +14,11 @@ mod crowding;
 mod follow;
 mod gauges;
 mod portion;
+pub(crate) mod saved;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use tidemark_protocol::wire::{Record, Row};
+use tidemark_protocol::wire::{Operation, Record, Row};
 use tidemark_protocol::{Cursor, EntryId, NamespaceId, Seq, Time};
 use tidemark_storage::control::Namespace;
 use tidemark_storage::namespace::Rows;
@@ -49,6 +50,8 @@ pub(crate) struct Change {
     pub(crate) seq: Seq,
     /// None if the entry is not visible.
     pub(crate) row: Option<Row>,
+    /// As it was before a move or a delete.
+    pub(crate) left: Option<Box<Row>>,
 }
 
 /// Which node does a shard's work.
@@ -80,12 +83,19 @@ pub(crate) trait Consumer: Send + Sync + 'static {
 
 impl Change {
     pub(crate) fn of_rows(Rows { rows, head, .. }: Rows) -> Vec<Self> {
-        rows.into_iter().map(|(id, row)| Self { id, seq: head.seq, row: Some(row) }).collect()
+        rows.into_iter()
+            .map(|(id, row)| Self { id, seq: head.seq, row: Some(row), left: None })
+            .collect()
     }
-}
 
-impl From<Record> for Change {
-    fn from(record: Record) -> Self {
-        Self { id: record.entity_id, seq: record.position.seq, row: record.after }
+    pub(crate) fn of_records(records: Vec<Record>) -> impl Iterator<Item = Self> {
+        records.into_iter().filter(|record| record.operation != Operation::Album).map(|record| {
+            Self {
+                id: record.entity_id,
+                seq: record.position.seq,
+                row: record.after,
+                left: record.before.map(Box::new),
+            }
+        })
     }
 }

@@ -7,6 +7,7 @@ mod cluster;
 mod faults;
 mod fuzz;
 pub mod harness;
+mod photos;
 mod rest;
 mod search;
 mod sharing;

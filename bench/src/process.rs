@@ -56,6 +56,10 @@ impl Process {
         }
     }
 
+    pub(crate) fn has_said(&self, words: &str) -> bool {
+        self.inner.log().contains(words)
+    }
+
     pub(crate) fn check_alive(&mut self) -> Result<()> {
         match self.inner.status() {
             Some(status) => bail!("{} stopped ({status})", self.name),

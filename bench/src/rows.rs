@@ -5,6 +5,7 @@ mod devices;
 mod growth;
 mod history;
 mod objects;
+mod photos;
 mod polls;
 mod search;
 mod sync;
@@ -61,6 +62,10 @@ pub(crate) enum Row {
     Search,
     /// Commits and a sync with search on, beside the same with it off
     SearchCost,
+    /// A timeline of 1,000,000 photos
+    Timeline,
+    /// Thumbnails of 12-megapixel JPEGs, beside vipsthumbnail
+    Thumbnails,
 }
 
 impl Row {
@@ -92,6 +97,8 @@ impl Row {
             Self::Searchable => search::searchable(rig).await,
             Self::Search => search::source(rig).await,
             Self::SearchCost => search::cost(rig).await,
+            Self::Timeline => photos::timeline(rig).await,
+            Self::Thumbnails => photos::thumbnails(rig).await,
         }
     }
 }

@@ -6,14 +6,18 @@
 
 use std::convert::Infallible;
 use std::error::Error as StdError;
+use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use bytes::Bytes;
+use flate2::read::GzDecoder;
 use futures::StreamExt;
-use reqwest::header::{AUTHORIZATION, CONTENT_LENGTH, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::header::{
+    AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, HeaderValue, LOCATION, RETRY_AFTER,
+};
 use reqwest::{Body, StatusCode, redirect};
 use serde::de::DeserializeOwned;
 use tidemark_protocol::Problem;
@@ -279,7 +283,13 @@ impl Reply {
         mut self,
         fits: impl FnOnce(&T) -> bool,
     ) -> Result<T> {
-        let body = self.bytes(JSON_REPLY_BYTES).await?;
+        let mut body = self.bytes(JSON_REPLY_BYTES).await?;
+        if self.header(CONTENT_ENCODING) == Some("gzip") {
+            let packed = std::mem::take(&mut body);
+            let unpacked =
+                GzDecoder::new(&packed[..]).take(JSON_REPLY_BYTES as u64).read_to_end(&mut body);
+            unpacked.map_err(|error| self.foreign(format!("bad gzip ({error})")))?;
+        }
         let answer = serde_json::from_slice(&body).map_err(|error| match self.status() {
             status if status.is_success() => self.foreign(format!("bad JSON ({error})")),
             status => self.foreign(format!("HTTP {status}")),

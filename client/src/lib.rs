@@ -9,6 +9,7 @@
 //! Calls must run inside a tokio runtime.
 
 mod accounts;
+mod albums;
 mod backup;
 mod batch;
 mod chunks;
@@ -18,8 +19,10 @@ mod config;
 mod content;
 mod download;
 mod error;
+mod gallery;
 mod history;
 mod links;
+mod photos;
 mod progress;
 mod request;
 mod retry;
@@ -41,6 +44,8 @@ pub use config::{Config, ServerUrl};
 pub use content::PutContent;
 pub use download::Download;
 pub use error::{Error, Result, Trouble};
+pub use gallery::{Gallery, Update};
+pub use photos::PhotoRange;
 pub use progress::Progress;
 pub use request::idempotency_key;
 pub use tidemark_protocol as protocol;

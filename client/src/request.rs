@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
-use reqwest::header::{CONTENT_TYPE, HeaderName};
+use reqwest::header::{ACCEPT_ENCODING, CONTENT_TYPE, HeaderName};
 use serde::Serialize;
 use tidemark_protocol::Path;
 
@@ -75,6 +75,11 @@ impl Request {
     pub(crate) fn json(self, body: &impl Serialize) -> Self {
         let json = serde_json::to_vec(body).expect("wire types serialise");
         self.body("application/json", vec![json.into()])
+    }
+
+    /// For JSON. Content is never asked for so, since its length and its ranges must be its own.
+    pub(crate) fn compressed(self) -> Self {
+        self.header(ACCEPT_ENCODING, "gzip")
     }
 
     pub(crate) fn waiting(self, wait: Duration) -> Self {

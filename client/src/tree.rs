@@ -15,7 +15,7 @@ use crate::request::{Request, escape_path};
 use crate::{Client, Error, Result, idempotency_key};
 
 /// The server is silent while it writes a snapshot's pages.
-const SNAPSHOT_WAIT: Duration = Duration::from_secs(300);
+pub(crate) const SNAPSHOT_WAIT: Duration = Duration::from_secs(300);
 
 const PARALLEL_LISTINGS: usize = 8;
 

@@ -47,6 +47,11 @@ impl Taken {
         (is_set && PLAUSIBLE_MS.contains(&local_ms)).then_some(Self { local_ms, offset_minutes })
     }
 
+    /// From milliseconds since 1970 in UTC, such as a file's mtime.
+    pub fn of_instant(ms: i64) -> Option<Self> {
+        Self::new(ms, Some(0))
+    }
+
     /// From seconds since 1970 on the local clock.
     pub(crate) fn local(seconds: i64) -> Option<Self> {
         Self::new(seconds.checked_mul(1000)?, None)

@@ -82,6 +82,11 @@ impl Excerpt {
         self.file_size
     }
 
+    /// The file, if it holds all of it.
+    pub fn whole(&self) -> Option<&[u8]> {
+        self.get(&(0..self.file_size))
+    }
+
     pub(crate) fn get(&self, range: &Range<u64>) -> Option<&[u8]> {
         if range.is_empty() {
             return Some(&[]);

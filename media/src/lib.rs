@@ -21,7 +21,9 @@ pub use date::{DateTag, Taken};
 pub use excerpt::{Excerpt, Step};
 pub use name::{Kind, date_in_name};
 pub use reader::{HEAD_BYTES, PROBE_BYTES, PROBE_STEPS};
-pub use thumbnail::{PICTURE_BYTES, PICTURE_PIXELS, THUMBNAIL_STEPS, Unreadable, thumbnails};
+pub use thumbnail::{
+    PICTURE_BYTES, PICTURE_PIXELS, THUMBNAIL_STEPS, Unreadable, placeholder, thumbnails,
+};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Facts {

@@ -65,6 +65,19 @@ pub fn thumbnails(excerpt: &Excerpt, edges: &[u32]) -> Result<Step<Vec<Vec<u8>>>
     Err(Unreadable(reason))
 }
 
+/// A JPEG to show where there is no thumbnail: a grey square, with a lighter frame inside it.
+pub fn placeholder() -> Vec<u8> {
+    const EDGE: u16 = 128;
+    let shade = |at: u16| match (at % EDGE).abs_diff(EDGE / 2).max((at / EDGE).abs_diff(EDGE / 2)) {
+        20..24 => 0xd0,
+        _ => 0x80,
+    };
+    let (pixels, mut jpeg) = (Vec::from_iter((0..EDGE * EDGE).map(shade)), Vec::new());
+    let encoded = Encoder::new(&mut jpeg, QUALITY).encode(&pixels, EDGE, EDGE, ColorType::Luma);
+    encoded.expect("the pixels fit the size");
+    jpeg
+}
+
 /// Each size is made from the next larger one.
 fn encode_all(decoded: Decoded, picture: &Picture, edges: &[u32]) -> pixels::Result<Vec<Vec<u8>>> {
     let Decoded { mut bitmap, profile } = decoded;

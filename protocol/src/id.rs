@@ -116,6 +116,10 @@ scoped_id!(
     VersionId, "v_", "a version id"
 );
 scoped_id!(
+    /// An album, named by the event that created it.
+    AlbumId, "al_", "an album id"
+);
+scoped_id!(
     /// An upload session. Its `seq` counts the namespace's sessions, not its events.
     SessionId, "up_", "an upload session id"
 );

@@ -4,6 +4,7 @@
 //! The scalar types serialise as text in JSON and as compact values in binary formats, so stored
 //! records may hold them. The types in [`wire`] are for JSON only.
 
+mod calendar;
 pub mod chunker;
 mod cursor;
 pub mod frame;
@@ -18,10 +19,12 @@ mod text;
 mod time;
 pub mod wire;
 
+pub use calendar::{DAY_MS, LocalTime, Period};
 pub use cursor::{Cursor, Era, Seq};
 pub use hash::Hash;
 pub use id::{
-    AccountId, EntryId, JobId, LinkId, NamespaceId, SessionId, SnapshotId, TokenId, VersionId,
+    AccountId, AlbumId, EntryId, JobId, LinkId, NamespaceId, SessionId, SnapshotId, TokenId,
+    VersionId,
 };
 pub use manifest::{Chunk, manifest_hash, total_size};
 pub use name::{Case, Name, NameError};

@@ -105,3 +105,20 @@ pub const SEARCH_DEPTH: usize = 10_000;
 
 /// In one replay into the index.
 pub const REPLAYED_EVENTS: u64 = 100_000;
+
+/// A cluster of photos holds at most so many, taken within so many days of 24 hours. It holds at least
+/// the few, unless it cannot be merged with a neighbour.
+pub const CLUSTER_PHOTOS: u32 = 10_000;
+pub const CLUSTER_DAYS: i64 = 5;
+pub const CLUSTER_FEW: u32 = 10;
+
+/// Photos and clusters that the kept deltas of one timeline name.
+pub const KEPT_DELTAS: u64 = 100_000;
+
+/// Clients of one timeline that are remembered. A further one displaces the longest silent.
+pub const TIMELINE_CLIENTS: usize = 256;
+
+/// In one namespace.
+pub const ALBUMS: u32 = 10_000;
+
+pub const ALBUM_MEMBERS: u32 = 20_000;

@@ -13,6 +13,7 @@ macro_rules! json {
 }
 
 mod account;
+mod album;
 mod audit;
 mod backup;
 mod cluster;
@@ -24,6 +25,7 @@ mod history;
 mod job;
 mod link;
 mod op;
+mod photo;
 mod record;
 mod search;
 mod sharing;
@@ -33,6 +35,7 @@ mod upkeep;
 mod usage;
 
 pub use account::*;
+pub use album::*;
 pub use audit::*;
 pub use backup::*;
 pub use cluster::*;
@@ -43,6 +46,7 @@ pub use feed::*;
 pub use history::*;
 pub use job::*;
 pub use link::*;
+pub use photo::*;
 pub use record::*;
 pub use search::*;
 pub use sharing::*;

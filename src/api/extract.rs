@@ -10,7 +10,9 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tidemark_protocol::{Code, EntryId, NamespaceId, ParseError, Problem, SessionId, limits};
+use tidemark_protocol::{
+    AlbumId, Code, EntryId, NamespaceId, ParseError, Problem, SessionId, limits,
+};
 use tidemark_storage::Paging;
 use utoipa::IntoParams;
 
@@ -69,6 +71,12 @@ impl Scoped for NamespaceId {
 }
 
 impl Scoped for EntryId {
+    fn namespace(&self) -> NamespaceId {
+        self.namespace
+    }
+}
+
+impl Scoped for AlbumId {
     fn namespace(&self) -> NamespaceId {
         self.namespace
     }

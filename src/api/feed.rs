@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 use super::extract::{Authenticated, Json, Paged, Params, Query, Within, page_limit};
 use super::front::BaseUrl;
 use super::{App, Refused, Result, Routes, reply};
-use crate::service::query;
+use crate::service::{Subject, query};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -57,7 +57,7 @@ async fn changes(
     };
     let access = app.service.access(caller, namespace).await?;
     let changes = access.changes(cursor, page_limit(poll.limit)?, wait(poll.wait)?).await;
-    let mut changes = changes.map_err(|problem| base.point_to_snapshot(namespace, problem))?;
+    let mut changes = changes.map_err(|problem| base.point_to(namespace, "snapshot", problem))?;
     changes.snapshot_url = changes.snapshot_url.map(|_| base.of(namespace, "snapshot"));
     Ok(Json(changes))
 }
@@ -84,16 +84,21 @@ pub(super) fn wait(seconds: Option<f64>) -> Result<Duration> {
 
 impl BaseUrl {
     /// Tells a caller whose cursor is lost where to start again.
-    pub(super) fn point_to_snapshot(&self, namespace: NamespaceId, problem: Problem) -> Problem {
+    pub(super) fn point_to(
+        &self,
+        namespace: NamespaceId,
+        snapshot: &str,
+        problem: Problem,
+    ) -> Problem {
         match problem.code {
             Code::CursorExpired | Code::CursorDiverged => {
-                Problem { snapshot_url: Some(self.of(namespace, "snapshot").into()), ..problem }
+                Problem { snapshot_url: Some(self.of(namespace, snapshot).into()), ..problem }
             }
             _ => problem,
         }
     }
 
-    fn of(&self, namespace: NamespaceId, rest: &str) -> String {
+    pub(super) fn of(&self, namespace: NamespaceId, rest: &str) -> String {
         format!("{}/v1/namespaces/{namespace}/{rest}", self.0)
     }
 }
@@ -104,7 +109,7 @@ async fn snapshot(
     Within(access, namespace): Within,
     base: BaseUrl,
 ) -> Result<Json<wire::Snapshot>> {
-    let snapshot = access.snapshot().await?;
+    let snapshot = access.snapshot(Subject::Tree).await?;
     let pages = (0..snapshot.page_count)
         .map(|page| base.of(namespace, &format!("snapshots/{}/pages/{page}", snapshot.id)));
     Ok(Json(wire::Snapshot {
@@ -119,7 +124,7 @@ async fn snapshot(
 #[utoipa::path(get, path = "/v1/namespaces/{ns}/snapshots/{id}/pages/{page}", tag = "feed",
     responses((status = OK, body = wire::SnapshotPage)))]
 async fn snapshot_page(Within(access, _): Within, params: Params) -> Result<Response> {
-    Ok(reply::raw_json(access.snapshot_page(params.id(1)?, params.id(2)?).await?))
+    Ok(reply::raw_json(access.snapshot_page(Subject::Tree, params.id(1)?, params.id(2)?).await?))
 }
 
 /// List the devices that have reported their cursors

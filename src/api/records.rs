@@ -61,7 +61,7 @@ async fn records(
         }
     };
     let records = access.records(start, page_limit(reading.limit)?, wait(reading.wait)?).await;
-    Ok(Json(records.map_err(|problem| base.point_to_snapshot(namespace, problem))?))
+    Ok(Json(records.map_err(|problem| base.point_to(namespace, "snapshot", problem))?))
 }
 
 /// List the caller's consumers, and how far behind each is

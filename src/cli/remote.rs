@@ -13,7 +13,7 @@ use super::connection;
 #[derive(clap::Args)]
 pub(super) struct NamespaceArg {
     /// The namespace; your own drive by default
-    #[arg(long, value_name = "NAME_OR_ID", display_order = 99)]
+    #[arg(long, global = true, value_name = "NAME_OR_ID", display_order = 99)]
     pub(super) namespace: Option<String>,
 }
 

@@ -105,7 +105,7 @@ fn lines(rewound: &Rewound) -> Vec<String> {
 fn line(change: &PlannedChange) -> String {
     let verb = match change.operation {
         Operation::Create => "copy",
-        Operation::Update => "revert",
+        Operation::Update | Operation::Album => "revert",
         Operation::Move => "move",
         Operation::Delete => "delete",
         Operation::Restore => "restore",

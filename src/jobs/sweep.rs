@@ -94,7 +94,9 @@ async fn dispose(collector: &mut Collector, listed: Vec<Listed>) -> Result<(u64,
                     kept.iter().all(|snapshot| snapshot.id != id),
                     written_at.elapsed().is_ok_and(|age| age > SNAPSHOT_AGE),
                 ),
-                _ => (false, false),
+                // One that goes too soon is only drawn again.
+                Object::Thumbnail(_, content, _) => (reader.facts(content)?.is_none(), true),
+                Object::Probe(_) => (false, false),
             };
             orphan_bytes += if is_orphan { size } else { 0 };
             doomed.extend((is_orphan && may_go).then_some(item));

@@ -4,30 +4,27 @@
 pub(crate) mod errand;
 mod lease;
 pub(super) mod loan;
+mod wait;
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::try_join_all;
 use parking_lot::RwLock;
-use tidemark_protocol::{Code, Cursor, NamespaceId, Problem};
+use tidemark_protocol::{Code, NamespaceId, Problem};
 use tidemark_raft::{Cause, Error, Fault, Group, GroupId, Host, View};
 use tidemark_storage::control::{self, Control, Edit, Revision, Topology};
 use tidemark_storage::hint::Hints;
 use tidemark_storage::namespace::Done;
 use tidemark_storage::shard::{self, Shard, Watchers};
 use tokio::sync::Mutex;
-use tokio::time::{sleep, timeout};
 
 use self::errand::Errand;
 use self::lease::Lease;
+pub(crate) use self::wait::Awaited;
 use crate::service::blocking;
 use crate::service::query::{self, Query};
-
-/// How soon a wait ends when it cannot be sure of hearing about a change.
-const LOOK_AGAIN: Duration = Duration::from_millis(250);
 
 type Result<T> = std::result::Result<T, Problem>;
 
@@ -203,32 +200,6 @@ impl Groups {
             Some(view) => Ok(query::answer(view, namespace, query).await?),
             None => self.send(shard, Errand::Query(namespace, query.into())).await,
         }
-    }
-
-    /// Resolves once the namespace has moved past the cursor, or sooner.
-    pub(crate) async fn wait_past(&self, shard: GroupId, cursor: Cursor) -> Result<()> {
-        if self.wait_here(shard, cursor).await?.is_none()
-            && self.send::<()>(shard, Errand::Wait(cursor)).await.is_err()
-        {
-            sleep(LOOK_AGAIN).await;
-        }
-        Ok(())
-    }
-
-    /// None if this node has no replica.
-    async fn wait_here(&self, shard: GroupId, cursor: Cursor) -> Result<Option<()>> {
-        let Attached { group, watchers } = self.shard(shard).await?;
-        let changed = watchers.changed(cursor.namespace);
-        if !group.is_held() {
-            return Ok(None);
-        }
-        match query::answer(group.view(), cursor.namespace, query::Latest {}).await {
-            Ok(latest) if latest == cursor => changed.await,
-            Ok(latest) if latest.seq > cursor.seq => {}
-            // This replica lags, and the cursor came from another.
-            _ => drop(timeout(LOOK_AGAIN, changed).await),
-        }
-        Ok(Some(()))
     }
 
     /// Succeeds if this node can read and write in every shard.

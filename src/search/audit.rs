@@ -47,7 +47,6 @@ impl Admin {
     }
 
     pub(crate) async fn rebuild_index(&self) -> Result<IndexReport> {
-        self.0.search.engine()?;
         self.0.groups.propose_control(control::Command::RebuildIndex).await?;
         self.index_status().await
     }
@@ -130,9 +129,10 @@ async fn status(service: &Service, has_shared: bool, report: &mut IndexReport) -
         report.consumers[0].error.get_or_insert(trouble);
     }
     service.scanning.report(report);
+    service.photos.report(service, report).await?;
     let Ok(engine) = service.search.engine() else { return Ok(()) };
     let wanted = keeper::wanted(service).await?;
-    report.rebuilding = !generations.iter().any(|it| it.is_live && it.name.starts_with(&wanted));
+    report.rebuilding |= !generations.iter().any(|it| it.is_live && it.name.starts_with(&wanted));
     if engine.placement() == Placement::Leader && !has_shared {
         return Ok(());
     }
@@ -207,7 +207,12 @@ impl Auditor<'_> {
     async fn refresh(&mut self, scope: &Scope, load: Load, ids: Vec<EntryId>) -> Result<()> {
         let Rows { rows, head, .. } = scope.ask(query::RowsOf { ids: ids.clone() }).await?;
         let mut rows = HashMap::<_, _>::from_iter(rows);
-        let changes = ids.into_iter().map(|id| Change { id, seq: head.seq, row: rows.remove(&id) });
+        let changes = ids.into_iter().map(|id| Change {
+            id,
+            seq: head.seq,
+            row: rows.remove(&id),
+            left: None,
+        });
         self.write(scope, load, changes.collect()).await
     }
 
@@ -241,8 +246,7 @@ impl Auditor<'_> {
         let to = to.min(cursor.seq);
         while next.cursor.seq < to {
             let (page, _) = scope.ask_gently(query::Stream { next, limit: PAGE, seen }).await?;
-            let changes =
-                page.records.into_iter().map(Change::from).filter(|change| change.seq <= to);
+            let changes = Change::of_records(page.records).filter(|change| change.seq <= to);
             self.write(&scope, load, changes.collect()).await?;
             next = page.next;
         }

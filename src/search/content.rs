@@ -2,7 +2,6 @@
 //! process. A file that cannot be read has no text, and is still found by its name.
 
 use std::collections::HashMap;
-use std::process::Command;
 
 use bytes::Bytes;
 use tidemark_protocol::wire::{Kind, Row};
@@ -12,7 +11,7 @@ use tidemark_text::{Category, Format, extract};
 
 use super::document::{Text, parsed_key};
 use super::index::Index;
-use crate::gentle::gently;
+use crate::gentle::{gently, itself};
 use crate::service::{Result, Scope};
 use crate::views::Change;
 
@@ -146,7 +145,9 @@ impl Fetcher<'_> {
 
     async fn parse(&self, format: Format, bytes: Bytes) -> Result<Text> {
         let limit_bytes = self.text_bytes;
-        let parsed = gently(move || child::extract(parser()?, format, &bytes, limit_bytes)).await;
+        let parsed =
+            gently(move || child::extract(itself("extract-text")?, format, &bytes, limit_bytes))
+                .await;
         let (text, error) = match parsed {
             Ok(text) => (text, None),
             Err(Failure::Unreadable(_)) => (String::new(), None),
@@ -155,13 +156,4 @@ impl Fetcher<'_> {
         };
         Ok(Text { text, is_parsed: error.is_none(), error })
     }
-}
-
-/// This very program, even if an upgrade has replaced its file.
-fn parser() -> std::io::Result<Command> {
-    let program =
-        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let mut command = Command::new(program);
-    command.arg("extract-text");
-    Ok(command)
 }

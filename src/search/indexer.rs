@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
-use tidemark_protocol::{Code, NamespaceId, Problem, Time};
+use tidemark_protocol::{Code, NamespaceId, Problem};
 use tidemark_storage::control::Namespace;
-use tidemark_storage::namespace::{self, Action, Trimming};
+use tidemark_storage::namespace::Trimming;
 use tidemark_text::Tokenizer;
 
 use super::content::{Fetcher, may_have_text};
@@ -15,7 +15,7 @@ use super::document::{Document, Summary, Text};
 use super::index::{Index, Removal};
 use crate::gentle::gently;
 use crate::service::{Result, Scope, Service, in_background};
-use crate::views::{Change, Checkpoint, Consumer, Load, Placement};
+use crate::views::{Change, Checkpoint, Consumer, Load, Placement, saved};
 
 /// Read, and written to the index, at once.
 const GROUP_BYTES: u64 = 2 << 20;
@@ -66,17 +66,8 @@ impl Consumer for Indexer {
         // Otherwise events go by age and count alone, and the log need not know.
         if self.service.policy.retention.trimming == Trimming::Passed {
             for Checkpoint { cursor, .. } in checkpoints {
-                let (name, state, saved_at) = (self.name.clone(), String::new(), Time::default());
-                let consumer = namespace::Consumer { owner: None, name, cursor, state, saved_at };
-                let saved = async {
-                    self.service
-                        .scope(cursor.namespace)
-                        .await?
-                        .propose(Action::SaveConsumer(consumer))
-                        .await
-                };
                 // It only holds events back, and the next one does that too.
-                saved.await.ok();
+                saved::write(&self.service, &self.name, cursor, &()).await.ok();
             }
         }
         Ok(())

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Access, Result, Service, query};
 use crate::auth::Caller;
+use crate::node::groups::Awaited;
 
 const PARALLEL_CHECKS: usize = 64;
 
@@ -42,7 +43,7 @@ impl Access {
     }
 
     pub(super) async fn wait_past(&self, cursor: Cursor) -> Result<()> {
-        self.scope.service.groups.wait_past(self.scope.space.record.shard, cursor).await
+        self.scope.service.groups.wait_past(self.shard(), Awaited::Events(cursor)).await
     }
 }
 

@@ -11,7 +11,7 @@ use tidemark_storage::namespace::Target;
 use super::{Access, Result, Service, query, unless_absent};
 
 /// An entry that has been carried on more often than this is not found by its first id.
-const FORWARD_HOPS: usize = 32;
+pub(super) const FORWARD_HOPS: usize = 32;
 
 /// Where a path leads.
 pub(crate) struct Place {

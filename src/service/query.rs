@@ -7,11 +7,13 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::{
-    AccountId, Chunk, Cursor, EntryId, Hash, JobId, NamespaceId, Path, Seq, SessionId, Time,
-    VersionId, limits, wire,
+    AccountId, AlbumId, Chunk, Cursor, EntryId, Hash, JobId, Name, NamespaceId, Path, Seq,
+    SessionId, Time, VersionId, limits, wire,
 };
 use tidemark_raft::{Fault, View, kv};
+use tidemark_storage::content::ContentSalt;
 use tidemark_storage::control::QuotaRound;
+use tidemark_storage::namespace::timeline::{Edit, Member, Outline, Photo, Span};
 use tidemark_storage::namespace::{
     Arrival, Bookmark, Capture, Captured, Checked, Committed, Crossing, Departed, Descent,
     Destination, Detail, Leaf, Ledger, Load, Met, Placement, Reached, Reader, Room, Round, Rows,
@@ -20,6 +22,7 @@ use tidemark_storage::namespace::{
 use tidemark_storage::{Claim, Error, Paging};
 
 use crate::node::groups::errand::report;
+use crate::photos::survey::{self, Candidate};
 
 pub(crate) trait Query: Into<Any> + Clone + Send + 'static {
     type Answer: Serialize + DeserializeOwned + Send + 'static;
@@ -163,13 +166,13 @@ queries! {
     LoadRows { from: Seq, limit: usize, seen: Cursor } -> (Rows, Time) =
         |reader| reader.check_contains(seen).and_then(|()| Ok((reader.rows(from, limit)?, reader.clock()?.now)));
 
-    /// As [`LoadRows`], and without the values before.
+    /// As [`LoadRows`], and without the values before an update.
     Stream { next: Capture, limit: usize, seen: Cursor } -> (Captured, Time) = |reader| {
         reader.check_contains(seen)?;
-        Ok((reader.capture(next, limit, Detail::AfterOnly)?, reader.clock()?.now))
+        Ok((reader.capture(next, limit, Detail::Brief)?, reader.clock()?.now))
     };
 
-    Records { next: Capture, limit: usize } -> Captured = |reader| reader.capture(next, limit, Detail::WithBefore);
+    Records { next: Capture, limit: usize } -> Captured = |reader| reader.capture(next, limit, Detail::Full);
 
     RowsOf { ids: Vec<EntryId> } -> Rows = |reader| reader.rows_of(&ids);
 
@@ -190,6 +193,29 @@ queries! {
 
     /// Those whose contents have no verdict.
     Unjudged { versions: Vec<(EntryId, VersionId)> } -> Vec<(EntryId, VersionId)> = |reader| reader.unjudged(versions);
+
+    Timeline {} -> wire::Timeline = |reader| reader.timeline();
+    TimelineOutline {} -> Outline = |reader| reader.outline();
+    Deltas { since: u64 } -> wire::Deltas = |reader| reader.deltas(since);
+    WeightAfter { version: u64 } -> Option<u64> = |reader| Ok(reader.weight_after(version)?);
+
+    /// With the rank of the next.
+    Photos { cluster: Option<String>, span: Span, limit: usize } -> (Vec<Photo>, Option<Vec<u8>>) = |reader| {
+        let cluster = cluster.map(|id| reader.cluster_span(&id)).transpose()?;
+        Ok(reader.photos(&cluster.iter().fold(span, Span::and), limit)?)
+    };
+
+    Survey { ids: Vec<EntryId>, salt: ContentSalt } -> (Seq, Vec<Candidate>) =
+        |reader| survey::candidates(reader, &ids, salt);
+    Described { sidecars: Vec<(EntryId, Name)> } -> Vec<EntryId> = |reader| survey::described(reader, &sidecars);
+    Strays { paging: Paging } -> (Vec<EntryId>, Option<Vec<u8>>) = |reader| survey::strays(reader, &paging);
+    PlanTimeline { seen: Seq, wanted: Vec<(EntryId, Option<Photo>)> } -> (Edit, usize) =
+        |reader| reader.plan_timeline(seen, &wanted);
+
+    Albums { paging: Paging } -> wire::Albums = |reader| reader.albums(&paging);
+    Album { id: AlbumId } -> wire::Album = |reader| reader.album(id);
+    AlbumMembers { id: AlbumId } -> Vec<EntryId> = |reader| reader.album_members(id);
+    Members { ids: Vec<EntryId> } -> Vec<Member> = |reader| ids.into_iter().map(|id| reader.member(id)).collect();
 }
 
 #[derive(Serialize, Deserialize)]

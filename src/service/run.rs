@@ -108,7 +108,7 @@ impl<'a> Run<'a> {
     pub(super) fn count(&mut self, change: &PlannedChange) {
         *match change.operation {
             Operation::Create => &mut self.counts.created,
-            Operation::Update => &mut self.counts.updated,
+            Operation::Update | Operation::Album => &mut self.counts.updated,
             Operation::Move => &mut self.counts.moved,
             Operation::Delete => &mut self.counts.deleted,
             Operation::Restore => &mut self.counts.restored,

@@ -307,7 +307,7 @@ impl<C: Consumer> Follower<C> {
             let Some(last) = page.records.last() else { return Ok(None) };
             let is_whole = last.transaction_end.is_some();
             self.consumer
-                .apply(scope, from.load, page.records.into_iter().map(Change::from).collect())
+                .apply(scope, from.load, Change::of_records(page.records).collect())
                 .await?;
             next = page.next;
             if is_whole {

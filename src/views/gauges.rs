@@ -17,6 +17,7 @@ pub(crate) struct Gauges {
     documents: IntGaugeVec,
     pub(crate) mismatches: IntCounterVec,
     pub(crate) verdicts: IntCounterVec,
+    pub(crate) thumbnails: IntCounterVec,
 }
 
 impl Gauges {
@@ -63,6 +64,7 @@ impl Gauges {
                 "Found by sampling or reconciling",
             )?,
             verdicts: counter("scan_verdicts_total", "verdict", "Contents scanned")?,
+            thumbnails: counter("thumbnails_total", "outcome", "Thumbnails that were asked for")?,
         })
     }
 

@@ -4,9 +4,10 @@
 //! CLUSTER/marker                        shows that this is the cluster's store
 //! CLUSTER/NAMESPACE/packs/XX/PACK       a format byte, then sealed chunks end to end
 //! CLUSTER/NAMESPACE/snapshots/ID-PAGE   one sealed page
+//! CLUSTER/NAMESPACE/thumbnails/XX/CONTENT.EDGE   one sealed JPEG, or nothing if none can be made
 //! ```
 //!
-//! Objects are immutable, and no name is used twice. A chunk is compressed where that pays and then
+//! Objects are immutable, and no name but a thumbnail's is used twice. A chunk is compressed where that pays and then
 //! sealed alone, so it can be read, checked or copied to another pack without its neighbours.
 
 mod fetch;
@@ -23,5 +24,5 @@ pub use packer::{Batch, PackId, Packer};
 pub use place::{ClusterId, StoreOptions};
 pub(crate) use place::{MARKER, Place};
 pub use relocate::{Move, MoveProgress};
-pub use seal::{Key, Purpose, SealError, WrappedKey};
+pub use seal::{ContentId, ContentSalt, Key, Purpose, SealError, WrappedKey};
 pub use store::{Object, Store, StoreError};

@@ -9,8 +9,11 @@
 //!
 //! A job carries entries from one namespace to another: `export` reads them, `arrival` takes them
 //! in, and `departure` holds the source still and then retires it.
+//!
+//! Beside the tree lie the albums, and the [`timeline`] of photos.
 
 mod action;
+mod album;
 mod arrival;
 mod capture;
 mod census;
@@ -45,6 +48,7 @@ mod snapshot;
 pub(crate) mod stock;
 mod subtree;
 mod then;
+pub mod timeline;
 mod transaction;
 mod tree;
 mod verdict;
@@ -53,6 +57,7 @@ mod verdict;
 mod tests;
 
 pub use action::{Action, Author, Committed, Done, Outcome, Precondition, Tags, Target};
+pub use album::AlbumOp;
 pub use arrival::{Arrival, Arrive, Destination, Stage};
 pub use capture::{Capture, Captured, Detail, Rows};
 pub use census::PackState;
@@ -79,6 +84,7 @@ pub use verdict::{Verdict, withheld};
 use tidemark_protocol::{Code, Era, NamespaceId};
 use tidemark_raft::kv;
 
+use self::album::Album;
 use self::keys::Keys;
 use self::log::Head;
 use crate::error::{Result, refuse};
@@ -114,7 +120,7 @@ pub(crate) fn apply(
         }
         Action::Assess(verdicts) => {
             chunks::assess(state, head, now, &verdicts)?;
-            return Ok(Done::Damaged(id));
+            return Ok(Done::Noteworthy(id));
         }
         Action::StagePages(pages) => manifest::stage(state, head, now, pages)?,
         Action::Trim(through) => log::trim(state, head, through)?,
@@ -158,6 +164,19 @@ pub(crate) fn apply(
         Action::SaveConsumer(consumer) => consumer::save(state, head, now, consumer)?,
         Action::DropConsumer { owner, name } => consumer::drop(state, keys, owner, &name)?,
         Action::Judge(verdicts) => verdict::judge(state, head, verdicts)?,
+        Action::Album { author, claim, op } => {
+            return receipt::once(state, clock, claim, |state| {
+                album::run(state, moment, head, author, op).map(Done::Committed)
+            });
+        }
+        Action::EditTimeline(edit) => {
+            if timeline::edit(state, keys, now, edit)? {
+                return Ok(Done::Noteworthy(id));
+            }
+        }
+        Action::ReportTimeline { account, client, version } => {
+            timeline::report(state, keys, now, (account, client), version)?;
+        }
         Action::Release(hold) => cycle::release(state, keys, hold)?,
         Action::BeginCycle { grace } => cycle::begin(state, head, now, grace)?,
         Action::Tidy(terms, chores) => {

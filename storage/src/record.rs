@@ -72,16 +72,25 @@ impl<T: DeserializeOwned> Key<T> {
         state: &'a dyn kv::Scan,
         from: &[u8],
     ) -> impl Iterator<Item = Result<(Vec<u8>, T), Fault>> + use<'a, T> {
-        const STRIDE: usize = 256;
+        self.each_by(256, state, from)
+    }
+
+    /// The same, reading `step` records at a time.
+    pub(crate) fn each_by<'a>(
+        self,
+        step: usize,
+        state: &'a dyn kv::Scan,
+        from: &[u8],
+    ) -> impl Iterator<Item = Result<(Vec<u8>, T), Fault>> + use<'a, T> {
         let prefix = self.0;
         let (mut unread, mut pairs) = (Some([&prefix, from].concat()), Vec::new().into_iter());
         std::iter::from_fn(move || {
             if pairs.len() == 0 {
-                let mut stride = match state.scan(&prefix, &unread.take()?, STRIDE + 1) {
+                let mut stride = match state.scan(&prefix, &unread.take()?, step + 1) {
                     Ok(stride) => stride,
                     Err(fault) => return Some(Err(fault)),
                 };
-                unread = stride.split_off(stride.len().min(STRIDE)).pop().map(|(key, _)| key);
+                unread = stride.split_off(stride.len().min(step)).pop().map(|(key, _)| key);
                 pairs = stride.into_iter();
             }
             let (mut key, value) = pairs.next()?;

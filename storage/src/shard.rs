@@ -71,7 +71,7 @@ impl Machine for Shard {
         for reply in replies {
             match reply {
                 Ok(Done::Committed(committed)) => waiting.remove(&committed.cursor.namespace),
-                Ok(Done::Damaged(namespace)) => waiting.remove(namespace),
+                Ok(Done::Noteworthy(namespace)) => waiting.remove(namespace),
                 _ => None,
             };
         }

@@ -133,7 +133,10 @@ impl World {
         for who in [Who::Editor, Who::Viewer, Who::Invited, Who::Removed] {
             members.push((who, User::add(&server, &format!("{who:?}")).await));
         }
-        Self { file: owner.put("file", CONTENT).await.ok(), server, owner, members }
+        let file = owner.put("file", CONTENT).await.ok();
+        owner.put("photo.jpg", "no picture").await.ok();
+        owner.api.get(&owner.route("photos/deltas?wait=60")).await.ok();
+        Self { file, server, owner, members }
     }
 
     /// Gives each member their standing, whatever they have accepted or left since.
@@ -215,6 +218,13 @@ impl World {
                 "$download" => owner.signed_url(&self.file).await.into(),
                 "$snapshot" => {
                     owner.api.get(&owner.route("snapshot")).await.ok()["snapshotId"].take()
+                }
+                "$timeline" => {
+                    owner.api.get(&owner.route("photos/snapshot")).await.ok()["snapshotId"].take()
+                }
+                "{albumId}" => {
+                    let album = json!({"name": format!("album {new}")});
+                    owner.api.post(&owner.route("albums"), album).await.ok()["albumId"].take()
                 }
                 _ => continue,
             };

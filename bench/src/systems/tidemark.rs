@@ -108,17 +108,19 @@ impl Service {
         rest.get(&format!("/v1/namespaces/{}", me.home_namespace_id)).await
     }
 
-    /// Waits until the first node's index has all that was committed.
+    /// Waits until the first node's index and timeline have all that was committed.
     pub(crate) async fn indexed(&self) -> Result<()> {
         let mut rest = self.connect(0).await?;
         let head = self.home().await?.cursor.seq.0;
         loop {
-            let IndexReport { consumers, .. } = rest.get("/v1/admin/index").await?;
-            if let Some(it) = consumers.first() {
-                ensure!(it.error.is_none(), "indexing failed: {:?}", it.error);
-                if it.loading == 0 && it.lag_events == 0 && it.checkpoint >= head {
-                    return Ok(());
-                }
+            let IndexReport { consumers, rebuilding, .. } = rest.get("/v1/admin/index").await?;
+            let error = consumers.iter().find_map(|it| it.error.as_ref());
+            ensure!(error.is_none(), "indexing failed: {error:?}");
+            let mut each = consumers.iter();
+            if !rebuilding
+                && each.all(|it| it.loading == 0 && it.lag_events == 0 && it.checkpoint >= head)
+            {
+                return Ok(());
             }
             tokio::time::sleep(std::time::Duration::from_millis(100)).await;
         }
@@ -136,7 +138,7 @@ impl Service {
         Process::start(trial, "sync", command.arg("--once"))?.finish().await
     }
 
-    fn client(&self, trial: &Trial, address: SocketAddr) -> Command {
+    pub(crate) fn client(&self, trial: &Trial, address: SocketAddr) -> Command {
         let mut command = trial.command(&trial.rig.tidemark);
         command.env("TIDEMARK_URL", format!("http://{address}")).env("TIDEMARK_TOKEN", &self.token);
         command

@@ -181,7 +181,7 @@ impl Feed {
     }
 
     fn follow(&mut self, trees: &mut Trees, page: Changes) {
-        for change in &page.changes {
+        for change in page.changes.iter().filter(|it| it.operation != Operation::Album) {
             // A restored folder brings back what it held with no further changes.
             let is_whole =
                 change.operation != Operation::Restore || change.entry.kind != Kind::Folder;

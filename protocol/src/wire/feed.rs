@@ -1,4 +1,4 @@
-use super::Entry;
+use super::{AlbumChange, Entry};
 use crate::{AccountId, Cursor, EntryId, NamespaceId, Seq, SnapshotId, Time, VersionId};
 
 json! {
@@ -13,9 +13,12 @@ json! {
         /// A deleted entry is back, perhaps in a new place or with a new version. A folder brings
         /// back what it held, with no further changes: a reader that lacks it lists it.
         Restore,
+        /// An album has changed, and no entry. The entry is the root.
+        Album,
     }
 
-    /// One event. To apply it, drop the entry on `delete`, and otherwise store `entry` under its id.
+    /// One event. To apply it, drop the entry on `delete`, do nothing on `album`, and otherwise store
+    /// `entry` under its id.
     pub struct Change {
         pub seq: Seq,
         /// The last seq of the commit that this change is part of.
@@ -30,6 +33,8 @@ json! {
         pub previous_path: Option<String>,
         /// As the change left it.
         pub entry: Entry,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub album: Option<Box<AlbumChange>>,
         /// The entry was created as a conflicted copy.
         pub conflict: bool,
         pub time: Time,

@@ -34,9 +34,9 @@ json! {
         /// Present on the last record of a transaction: a cursor just after it.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub transaction_end: Option<String>,
-        /// Null with `create` and `restore`.
+        /// Null with `create`, `restore` and `album`.
         pub before: Option<Row>,
-        /// Null with `delete`.
+        /// Null with `delete` and `album`.
         pub after: Option<Row>,
         pub time: Time,
         pub account_id: AccountId,

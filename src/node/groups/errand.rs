@@ -8,20 +8,20 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tidemark_protocol::{Code, Cursor, NamespaceId, Problem, TokenId};
+use tidemark_protocol::{Code, NamespaceId, Problem, TokenId};
 use tidemark_raft::{GroupId, NodeId};
 
-use super::{Groups, Result, problem};
+use super::{Awaited, Groups, Result, problem};
 use crate::jobs::collect;
 use crate::node::cluster::Call;
 use crate::search::Lookup;
-use crate::service::{Plan, Service, query};
+use crate::service::{Plan, Service, Subject, query};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Errand {
     Query(NamespaceId, query::Any),
-    Wait(Cursor),
-    WriteSnapshot(NamespaceId),
+    Wait(Awaited),
+    WriteSnapshot(NamespaceId, Subject),
     Collect(NamespaceId, collect::Mode),
     Plan(NamespaceId, TokenId, Box<Plan>),
     Search(Lookup),
@@ -67,8 +67,8 @@ impl Groups {
         let topology = self.topology();
         nodes.extend(topology.voters.get(&shard).into_iter().flatten().filter(|id| **id != leader));
         nodes.retain(|node| *node != self.host.node_id() && self.host.is_up(*node));
-        if let Errand::Wait(cursor) = errand {
-            let turn = cursor.namespace.0 as usize % nodes.len().max(1);
+        if let Errand::Wait(awaited) = errand {
+            let turn = awaited.namespace().0 as usize % nodes.len().max(1);
             nodes.rotate_left(turn);
         }
         nodes
@@ -108,9 +108,10 @@ impl Errand {
             Self::Lend => report(groups.view(shard).await.transpose()?.map(|it| groups.lend(it))),
             Self::Search(lookup) if groups.holds(shard) => lookup.report(service).await,
             Self::Search(_) => return None,
-            Self::Wait(cursor) => report(groups.wait_here(shard, cursor).await.transpose()?),
-            Self::WriteSnapshot(namespace) => {
-                let written = async { service.scope(namespace).await?.write_snapshot_here().await };
+            Self::Wait(awaited) => report(groups.wait_here(shard, awaited).await.transpose()?),
+            Self::WriteSnapshot(namespace, subject) => {
+                let written =
+                    async { service.scope(namespace).await?.write_snapshot_here(subject).await };
                 report(written.await.transpose()?)
             }
             Self::Collect(namespace, mode) => {

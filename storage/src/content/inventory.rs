@@ -7,7 +7,7 @@ use futures::{Stream, TryStreamExt, future};
 use tidemark_protocol::NamespaceId;
 use walkdir::WalkDir;
 
-use super::{Object, PackId, Store, StoreError};
+use super::{ContentId, Object, PackId, Store, StoreError};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Listed {
@@ -26,15 +26,21 @@ pub struct Unfinished {
 
 /// None for a name that Tidemark would not have given.
 fn parse(namespace: NamespaceId, file_name: &str) -> Option<Object> {
-    let object = match file_name.split_once('-') {
-        Some((id, page)) => Object::SnapshotPage(namespace, id.parse().ok()?, page.parse().ok()?),
-        None => Object::Pack(namespace, PackId(u128::from_str_radix(file_name, 16).ok()?)),
+    let number = |text| u128::from_str_radix(text, 16).ok();
+    let object = match (file_name.split_once('-'), file_name.split_once('.')) {
+        (Some((id, page)), _) => {
+            Object::SnapshotPage(namespace, id.parse().ok()?, page.parse().ok()?)
+        }
+        (_, Some((id, edge))) => {
+            Object::Thumbnail(namespace, ContentId(number(id)?), edge.parse().ok()?)
+        }
+        _ => Object::Pack(namespace, PackId(number(file_name)?)),
     };
     object.name().ends_with(&format!("/{file_name}")).then_some(object)
 }
 
 impl Store {
-    /// A namespace's packs and snapshot pages, in no order.
+    /// A namespace's packs, snapshot pages and thumbnails, in no order.
     pub fn inventory(
         &self,
         namespace: NamespaceId,

@@ -40,10 +40,28 @@ pub struct Key([u8; 32]);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WrappedKey(#[serde(with = "serde_bytes")] Vec<u8>);
 
+/// Names a content within a namespace. Unlike its hash, it does not let whoever reads the bucket test
+/// for a known file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ContentId(pub u128);
+
+/// Makes a namespace's [`ContentId`]s, and opens nothing.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct ContentSalt([u8; 32]);
+
+impl ContentSalt {
+    pub fn id(&self, manifest: Hash) -> ContentId {
+        let hash = blake3::keyed_hash(&self.0, &manifest.0);
+        ContentId(u128::from_be_bytes(std::array::from_fn(|i| hash.as_bytes()[i])))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Purpose {
     Chunk(NamespaceId, Hash),
     SnapshotPage(NamespaceId, SnapshotId, u32),
+    /// With its edge.
+    Thumbnail(ContentId, u32),
     NamespaceKey(NamespaceId),
     SigningKey,
     Keyring,
@@ -78,6 +96,10 @@ impl Key {
 
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
+    }
+
+    pub fn content_salt(&self) -> ContentSalt {
+        ContentSalt(blake3::keyed_hash(&self.0, b"content salt").into())
     }
 
     pub fn wrap(&self, purpose: Purpose, key: &Key) -> WrappedKey {
@@ -152,6 +174,9 @@ impl Key {
                 .update(&namespace.to_bytes())
                 .update(&id.to_bytes())
                 .update(&page.to_be_bytes()),
+            Purpose::Thumbnail(content, edge) => {
+                hasher.update(b"t").update(&content.0.to_be_bytes()).update(&edge.to_be_bytes())
+            }
             Purpose::NamespaceKey(namespace) => hasher.update(b"n").update(&namespace.to_bytes()),
             Purpose::SigningKey => hasher.update(b"s"),
             Purpose::Keyring => hasher.update(b"k"),

@@ -10,12 +10,14 @@ use tidemark_protocol::{NamespaceId, SnapshotId};
 use url::Url;
 
 use super::place::Place;
-use super::{ClusterId, PackId, StoreOptions};
+use super::{ClusterId, ContentId, PackId, StoreOptions};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Object {
     Pack(NamespaceId, PackId),
     SnapshotPage(NamespaceId, SnapshotId, u32),
+    /// With its edge.
+    Thumbnail(NamespaceId, ContentId, u32),
     /// Written briefly, to learn whether two stores are one.
     Probe(u64),
 }
@@ -27,6 +29,9 @@ impl Object {
                 format!("{namespace}/packs/{:02x}/{pack:032x}", pack >> 120)
             }
             Self::SnapshotPage(namespace, id, page) => format!("{namespace}/snapshots/{id}-{page}"),
+            Self::Thumbnail(namespace, ContentId(content), edge) => {
+                format!("{namespace}/thumbnails/{:02x}/{content:032x}.{edge}", content >> 120)
+            }
             Self::Probe(number) => format!("probe-{number:016x}"),
         }
     }

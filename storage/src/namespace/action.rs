@@ -12,7 +12,8 @@ use tidemark_protocol::{
 
 use super::device::Report;
 use super::{
-    Arrive, Chore, Consumer, Content, Depart, HoldId, Placement, Share, Snapshot, Terms, Verdict,
+    AlbumOp, Arrive, Chore, Consumer, Content, Depart, HoldId, Placement, Share, Snapshot, Terms,
+    Verdict, timeline,
 };
 use crate::control::QuotaRound;
 use crate::{Claim, Refusal};
@@ -74,6 +75,18 @@ pub enum Action {
     Tidy(Terms, Vec<Chore>),
     Arrive(JobId, Arrive),
     Depart(JobId, Depart),
+    Album {
+        author: Author,
+        claim: Option<Claim>,
+        op: AlbumOp,
+    },
+    EditTimeline(timeline::Edit),
+    /// The client needs no delta up to this version.
+    ReportTimeline {
+        account: AccountId,
+        client: String,
+        version: u64,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -210,8 +223,8 @@ pub enum Done {
     Opened(SessionId),
     /// Snapshots whose pages can now be deleted.
     Dropped(Vec<Snapshot>),
-    /// What is known about this namespace's damage has changed.
-    Damaged(NamespaceId),
+    /// With no event, something has changed here that long polls wait for: damage, or the timeline.
+    Noteworthy(NamespaceId),
     Size(u64),
     Tidied(wire::GcCounts),
 }

@@ -33,9 +33,9 @@ pub struct Capture {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Detail {
-    /// It costs a look-up for each record.
-    WithBefore,
-    AfterOnly,
+    Full,
+    /// Spares the look-up of the value before an update.
+    Brief,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -163,10 +163,10 @@ impl Reader<'_> {
         };
         let now = row(link, event.path.clone(), entry, entry.version().cloned());
         let before = match (event.operation, detail) {
-            (Operation::Update, Detail::WithBefore) => {
+            (Operation::Update, Detail::Full) => {
                 row(link, event.path.clone(), entry, self.version_at(entry, Seq(event.seq.0 - 1))?)
             }
-            (Operation::Move, Detail::WithBefore) => {
+            (Operation::Move, _) => {
                 let Link { parent, name } = self.keys().shift(event.seq).require(self.state)?.link;
                 let path = event.previous_path.clone().unwrap_or_default();
                 Row { parent_id: parent, name, path, ..now.clone() }

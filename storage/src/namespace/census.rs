@@ -11,7 +11,7 @@ use tidemark_raft::Fault;
 
 use super::keys::hash_in;
 use super::{Chore, Chores, Manifest, Outlived, Placement, Reader, Retention, Segment, Terms};
-use crate::content::PackId;
+use crate::content::{ContentId, PackId};
 use crate::error::Result;
 
 /// About 64 MiB of hash set.
@@ -37,6 +37,8 @@ struct Named {
     slice: RangeInclusive<u64>,
     prefixes: HashSet<u64>,
     read_pages: HashSet<Hash>,
+    /// Whether the manifests' own hashes are wanted too.
+    has_facts: bool,
 }
 
 impl Named {
@@ -47,6 +49,9 @@ impl Named {
     }
 
     fn add_manifest(&mut self, reader: &Reader, manifest: &Manifest) -> Result<()> {
+        if self.has_facts {
+            self.add(&manifest.hash());
+        }
         for segment in manifest.segments() {
             if let Segment::Stored(page) = &segment {
                 if self.read_pages.len() >= READ_PAGES {
@@ -85,7 +90,12 @@ impl Reader<'_> {
     /// serving theirs.
     pub fn census(&self, retention: &Retention, chores: Chores) -> Result<u64> {
         let named = self.head.ledger.chunks + self.head.staged_chunks;
+        let named = if self.has_facts()? { 2 * named } else { named };
         self.census_in(named / SLICE_CHUNKS + 1, retention, chores)
+    }
+
+    fn has_facts(&self) -> Result<bool, Fault> {
+        Ok(self.keys().all_facts().scan(self.state, &[], 0)?.next.is_some())
     }
 
     pub(super) fn census_in(
@@ -101,13 +111,15 @@ impl Reader<'_> {
             waiting += self.judge_chunks(&named, retention, chores)?;
             self.judge_pages(&named, chores)?;
             self.judge_verdicts(&named, chores)?;
+            self.judge_facts(&named, chores)?;
         }
         Ok(waiting)
     }
 
     fn named(&self, slice: RangeInclusive<u64>) -> Result<Named> {
         let (keys, tree) = (self.keys(), self.tree());
-        let mut named = Named { slice, prefixes: HashSet::new(), read_pages: HashSet::new() };
+        let (prefixes, read_pages) = Default::default();
+        let mut named = Named { slice, prefixes, read_pages, has_facts: self.has_facts()? };
         let (ended, horizon) = (self.rehearsal.as_ref(), self.head.horizon.seq);
         for entry in keys.entries().records(self.state) {
             let entry = entry?;
@@ -192,6 +204,20 @@ impl Reader<'_> {
             }
             if !named.prefixes.contains(&prefix(&anchor)) {
                 chores(Chore::DropVerdict(anchor, hash_in(manifest)?))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn judge_facts(&self, named: &Named, chores: Chores) -> Result<()> {
+        for pair in self.keys().all_facts().each(self.state, &[]) {
+            let (suffix, facts) = pair?;
+            let manifest = prefix(&facts.manifest);
+            if named.slice.contains(&manifest)
+                && !named.prefixes.contains(&manifest)
+                && let Ok(content) = suffix.try_into()
+            {
+                chores(Chore::DropFacts(ContentId(u128::from_be_bytes(content))))?;
             }
         }
         Ok(())

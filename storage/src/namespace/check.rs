@@ -23,7 +23,7 @@ pub struct Checked {
 }
 
 impl Checked {
-    fn expect(&mut self, holds: bool, otherwise: impl FnOnce() -> String) {
+    pub(super) fn expect(&mut self, holds: bool, otherwise: impl FnOnce() -> String) {
         if !holds && self.inconsistencies.len() < LISTED {
             self.inconsistencies.push(otherwise());
         }
@@ -33,7 +33,8 @@ impl Checked {
 impl Reader<'_> {
     pub fn check(&self) -> Result<Checked> {
         let mut checked = Checked::default();
-        for part in [Self::check_events, Self::check_tree, Self::check_index] {
+        for part in [Self::check_events, Self::check_tree, Self::check_index, Self::check_timeline]
+        {
             match part(self, &mut checked) {
                 Err(Error::Fault(Fault::NotAtHand)) => return Err(Fault::NotAtHand.into()),
                 Err(error) => checked.expect(false, || error.to_string()),

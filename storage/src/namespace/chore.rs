@@ -13,8 +13,9 @@ use super::chunks::{self, Indexed};
 use super::cycle::{Scrub, Upkeep};
 use super::evolve::unindex;
 use super::log::Head;
-use super::{Location, device, session};
+use super::{Location, device, session, timeline};
 use crate::Clock;
+use crate::content::ContentId;
 use crate::error::{Result, refuse};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,6 +52,10 @@ pub enum Chore {
     Collected,
     /// The scrub goes on from here, or has finished.
     Scrubbed(Option<Hash>),
+    /// The timeline's edit after this version, if it is the oldest.
+    DropDeltas(u64),
+    /// Of a content that no version had. If one has it again, it is only parsed again.
+    DropFacts(ContentId),
 }
 
 /// Where a plan sends its chores, in order. An error ends the plan.
@@ -171,6 +176,8 @@ impl Tidying<'_> {
                     keys.verdicts().and(anchor.0).and(manifest.0).delete(self.state);
                 }
             }
+            Chore::DropDeltas(version) => timeline::drop_oldest(self.state, keys, version)?,
+            Chore::DropFacts(content) => keys.facts(content).delete(self.state),
             Chore::Collected => Upkeep::change(self.state, keys, |it| it.collected_at = now)?,
             Chore::Scrubbed(next) => Upkeep::change(self.state, keys, |it| {
                 let finished_at = if next.is_none() { now } else { it.scrub.finished_at };

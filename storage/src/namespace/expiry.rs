@@ -39,7 +39,7 @@ pub struct Outlived {
     pub events: Range<Seq>,
     /// The horizon as it should be.
     pub horizon: (Seq, Time),
-    /// For sessions and devices.
+    /// For sessions, devices and the timeline's deltas.
     pub chores: Vec<Chore>,
     /// Whether a grace period has passed since the last cycle of collection.
     pub is_cycle_due: bool,
@@ -55,7 +55,7 @@ impl Reader<'_> {
         let cutoff = clock.now - retention.history;
         let aged = self.seq_at(cutoff)?;
 
-        let (mut chores, mut passed) = (Vec::new(), None);
+        let (mut chores, mut passed) = (self.outlived_deltas(cutoff)?, None);
         for device in keys.devices().records(self.state) {
             let Device { report, reported_at } = device?;
             if reported_at < cutoff {

@@ -3,7 +3,9 @@
 
 use std::ops::RangeInclusive;
 
-use tidemark_protocol::{AccountId, EntryId, Era, Hash, JobId, NamespaceId, Seq, SessionId, Time};
+use tidemark_protocol::{
+    AccountId, AlbumId, EntryId, Era, Hash, JobId, NamespaceId, Seq, SessionId, Time,
+};
 use tidemark_raft::Fault;
 
 use super::chunks::{Indexed, Pack};
@@ -14,8 +16,9 @@ use super::entry::{Entry, Replaced};
 use super::log::{Head, Logged};
 use super::manifest::Staged;
 use super::past::Shift;
-use super::{Arrival, Consumer, Session, Snapshot, Verdict};
-use crate::content::PackId;
+use super::timeline::{Batch, Client, Cluster, Facts, Photo, Rank, Timeline};
+use super::{Album, Arrival, Consumer, Session, Snapshot, Verdict};
+use crate::content::{ContentId, PackId};
 use crate::record::Key;
 
 #[derive(Clone, Copy)]
@@ -218,6 +221,69 @@ impl Keys {
 
     pub(super) fn snapshots(self) -> Key<Vec<Snapshot>> {
         self.table(b's')
+    }
+}
+
+/// The timeline, which is derived, and the albums, which are not.
+impl Keys {
+    pub(super) fn timeline(self) -> Key<Timeline> {
+        self.table(b'q').and(b"h")
+    }
+
+    /// Then a rank.
+    pub(super) fn photos(self) -> Key<Photo> {
+        self.table(b'q').and(b"p")
+    }
+
+    pub(super) fn photo_ranks(self) -> Key<Rank> {
+        self.table(b'q').and(b"r")
+    }
+
+    pub(super) fn photo_rank(self, file: EntryId) -> Key<Rank> {
+        self.photo_ranks().and(local(&file.to_bytes()))
+    }
+
+    /// Then the rank of its last photo.
+    pub(super) fn clusters(self) -> Key<Cluster> {
+        self.table(b'q').and(b"c")
+    }
+
+    pub(super) fn cluster_end(self, id: u64) -> Key<Rank> {
+        self.table(b'q').and(b"e").and(id.to_be_bytes())
+    }
+
+    pub(super) fn batch_after(self, version: u64) -> Key<Batch> {
+        self.table(b'q').and(b"d").and(version.to_be_bytes())
+    }
+
+    pub(super) fn timeline_clients(self) -> Key<Vec<Client>> {
+        self.table(b'q').and(b"k")
+    }
+
+    pub(super) fn all_facts(self) -> Key<Facts> {
+        self.table(b'q').and(b"f")
+    }
+
+    pub(super) fn facts(self, content: ContentId) -> Key<Facts> {
+        self.all_facts().and(content.0.to_be_bytes())
+    }
+
+    pub(super) fn album(self, id: AlbumId) -> Key<Album> {
+        self.table(b'A').and(b"a").and(local(&id.to_bytes()))
+    }
+
+    /// Then a folded name.
+    pub(super) fn album_names(self) -> Key<AlbumId> {
+        self.table(b'A').and(b"n")
+    }
+
+    pub(super) fn album_count(self) -> Key<u32> {
+        self.table(b'A').and(b"c")
+    }
+
+    /// Then the member's whole id, since it may be of any namespace.
+    pub(super) fn album_members(self, id: AlbumId) -> Key<EntryId> {
+        self.table(b'A').and(b"m").and(local(&id.to_bytes()))
     }
 }
 

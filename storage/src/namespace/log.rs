@@ -39,7 +39,7 @@ pub(super) struct Head {
     pub(super) has_frozen: bool,
 }
 
-/// One change to one entry. It holds no pack locations, so it means the same in any region.
+/// One change to one entry or album. It holds no pack locations, so it means the same in any region.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Event {
     pub(super) seq: Seq,
@@ -50,6 +50,7 @@ pub(super) struct Event {
     pub(super) operation: Operation,
     /// As the event left it.
     pub(super) entry: Entry,
+    pub(super) album: Option<Box<wire::AlbumChange>>,
     pub(super) path: String,
     pub(super) previous_path: Option<String>,
     pub(super) conflict: bool,
@@ -200,6 +201,7 @@ impl Reader<'_> {
             entity_id: event.entry.id,
             version_id: event.entry.version_id(),
             entry: self.shown_entry(event.entry, event.path.clone())?,
+            album: event.album,
             path: event.path,
             previous_path: event.previous_path,
             conflict: event.conflict,

@@ -8,7 +8,7 @@ use tidemark_protocol::{
 
 use super::action::{Base, Commit, Op, Put, Spot};
 use super::device::Report;
-use super::{Action, Author, Content, Manifest, Placement, Planned, Precondition, Target};
+use super::{Action, AlbumOp, Author, Content, Manifest, Placement, Planned, Precondition, Target};
 use crate::control::{QuotaRound, check_label};
 use crate::{Claim, Refusal};
 
@@ -120,6 +120,14 @@ impl Asker {
         let id = check_label("a device's id", &report.device_id.unwrap_or(default_id))?.to_owned();
         let author = self.author(report.device)?;
         Ok(Action::Report(Report { id, author, cursor: report.cursor }))
+    }
+
+    pub fn album(&self, mut op: AlbumOp, idempotency_key: Option<String>) -> Result<Prepared> {
+        if let AlbumOp::Create(name) | AlbumOp::Rename(_, name) = &mut op {
+            *name = check_label("an album's name", name)?.to_owned();
+        }
+        let claim = self.claim(idempotency_key, "album", &op)?;
+        Ok(Action::Album { author: self.author.clone(), claim, op }.into())
     }
 
     /// For the file `file_id`, or else for the request's path.

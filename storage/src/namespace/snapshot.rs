@@ -9,7 +9,7 @@ use tidemark_raft::{Fault, kv};
 use super::keys::Keys;
 use super::{Reader, tree};
 
-/// Several are kept, so that a reader can finish the one that it began while writes go on.
+/// Of each kind. Several are kept, so that a reader can finish the one that it began while writes go on.
 const KEPT: usize = 32;
 
 /// Children read at a time, for each folder on the way down.
@@ -20,6 +20,8 @@ pub struct Snapshot {
     pub id: SnapshotId,
     /// The watermark.
     pub cursor: Cursor,
+    /// Its version, if it is of the timeline and not of the tree.
+    pub timeline: Option<u64>,
     pub entry_count: u64,
     pub page_count: u32,
     /// Set by [`Action::KeepSnapshot`](super::Action::KeepSnapshot).
@@ -36,7 +38,9 @@ pub(super) fn keep(
     let mut kept = keys.snapshots().get(state)?.unwrap_or_default();
     kept.retain(|snapshot| snapshot.id != new.id);
     kept.push(Snapshot { kept_at: now, ..new });
-    let dropped = kept.drain(..kept.len().saturating_sub(KEPT)).collect();
+    let is_alike = |it: &Snapshot| it.timeline.is_some() == new.timeline.is_some();
+    let surplus = kept.iter().filter(|it| is_alike(it)).count().saturating_sub(KEPT);
+    let dropped = kept.extract_if(.., |it| is_alike(it)).take(surplus).collect();
     keys.snapshots().put(state, &kept)?;
     Ok(dropped)
 }

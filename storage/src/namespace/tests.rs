@@ -10,6 +10,7 @@ mod properties;
 mod quota;
 mod rewind;
 mod rules;
+mod timeline;
 
 use serde_json::{Value, json};
 use tidemark_protocol::{AccountId, Case, Chunk, Code, NamespaceId, wire};

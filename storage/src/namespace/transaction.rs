@@ -184,7 +184,7 @@ impl Transaction<'_> {
         self.growth += match operation {
             Operation::Create | Operation::Restore => size,
             Operation::Update => size - i128::from(before.as_ref().map_or(0, Entry::size)),
-            Operation::Move => 0,
+            Operation::Move | Operation::Album => 0,
             Operation::Delete => -size,
         };
         let event = Event {
@@ -195,6 +195,7 @@ impl Transaction<'_> {
             author: self.author.clone(),
             operation,
             entry: after.entry,
+            album: None,
             path: after.path,
             previous_path,
             conflict,

@@ -30,7 +30,7 @@ impl Fixture {
     fn records(&self, from: Cursor, limit: usize) -> Vec<Record> {
         let (mut records, mut next) = (Vec::new(), Capture::from(from));
         while next != self.reader().cursor().into() {
-            let page = self.reader().capture(next, limit, Detail::WithBefore).unwrap();
+            let page = self.reader().capture(next, limit, Detail::Full).unwrap();
             assert!((1..=limit).contains(&page.records.len()));
             records.extend(page.records);
             next = page.next.to_string().parse().unwrap();

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tidemark_protocol::{Hash, SnapshotId, Time, wire};
+use tidemark_protocol::{AccountId, AlbumId, Hash, SnapshotId, Time, wire};
 use tidemark_raft::codec;
 use tidemark_raft::kv::Scan;
 
 use super::{Action, Fixture, asker, chunk, put};
+use crate::content::ContentId;
 use crate::control::QuotaRound;
-use crate::namespace::{Chore, Consumer, HoldId, Share, Snapshot, Terms, Verdict};
+use crate::namespace::timeline::Facts;
+use crate::namespace::{AlbumOp, Chore, Consumer, HoldId, Share, Snapshot, Terms, Verdict};
 
 /// A history that leaves a record in every table.
 fn history() -> Fixture {
@@ -32,6 +34,7 @@ fn history() -> Fixture {
     let snapshot = Snapshot {
         id: SnapshotId(3),
         cursor,
+        timeline: None,
         entry_count: 4,
         page_count: 1,
         kept_at: Default::default(),
@@ -55,6 +58,24 @@ fn history() -> Fixture {
     let bad = fixture.op(put("bad", "bb", Value::Null)).unwrap();
     let verdict = (bad.file_id, bad.file_version_id.unwrap(), Verdict::Infected("Worm".into()));
     fixture.apply(Action::Judge(vec![verdict])).unwrap();
+    let (mut edit, _) =
+        fixture.reader().plan_timeline(cursor.seq, &[super::timeline::photo(1, 2)]).unwrap();
+    edit.learned.push((
+        ContentId(8),
+        Facts { edition: 1, manifest: hash, look: Default::default(), taken: None },
+    ));
+    fixture.apply(Action::EditTimeline(edit)).unwrap();
+    fixture
+        .apply(Action::ReportTimeline { account: AccountId(1), client: "phone".into(), version: 0 })
+        .unwrap();
+    fixture.run(asker().album(AlbumOp::Create("Trip".into()), None).unwrap()).unwrap();
+    let id = AlbumId {
+        namespace: cursor.namespace,
+        seq: fixture.reader().cursor().seq,
+        era: cursor.era,
+    };
+    let members = AlbumOp::Members { id, add: [bad.file_id].into(), remove: [].into() };
+    fixture.run(asker().album(members, None).unwrap()).unwrap();
     let shared = fixture.op(put("shared/file", "a", Value::Null)).unwrap().parent_id;
     fixture.share(shared);
     fixture
@@ -69,11 +90,11 @@ fn the_state_is_pinned() {
     let pairs = history().state.scan(&[], &[], usize::MAX).unwrap();
     let tables: std::collections::BTreeSet<_> =
         pairs.iter().filter(|(key, _)| key[0] == 3).map(|(key, _)| key[9] as char).collect();
-    assert_eq!(String::from_iter(tables), "abcdefghijklmnoprstuvwxyz");
-    assert_eq!(digest(&pairs), "2ee1ac569a2f9683");
+    assert_eq!(String::from_iter(tables), "Aabcdefghijklmnopqrstuvwxyz");
+    assert_eq!(digest(&pairs), "892a74b298777bfd");
 }
 
 #[test]
 fn the_commands_are_pinned() {
-    assert_eq!(digest(&history().log), "061aefee367955fa");
+    assert_eq!(digest(&history().log), "8fdf5e0a363f021e");
 }

@@ -1,0 +1,151 @@
+//! Albums. A member may be in any namespace, and shows only to a caller who can read that one.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use tidemark_media::Kind;
+use tidemark_protocol::{AlbumId, Code, Cursor, EntryId, NamespaceId, Problem, limits, wire};
+use tidemark_storage::namespace::timeline::{Member, Photo, Span};
+use tidemark_storage::namespace::{AlbumOp, Done};
+
+use super::mounts::FORWARD_HOPS;
+use super::photos::shown;
+use super::{Access, Result, query, unexpected, unless_absent};
+
+/// A member by the id that it was added under, and by the one that shares and moves have given it.
+struct Traced {
+    added: EntryId,
+    now: EntryId,
+    /// None if it is deleted, or the caller may not see it.
+    photo: Option<Photo>,
+}
+
+fn by_namespace<T>(
+    items: impl IntoIterator<Item = T>,
+    id: impl Fn(&T) -> EntryId,
+) -> BTreeMap<NamespaceId, Vec<T>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    items.into_iter().for_each(|item| groups.entry(id(&item).namespace).or_default().push(item));
+    groups
+}
+
+impl Access {
+    async fn change_album(&self, op: AlbumOp, key: Option<String>) -> Result<Cursor> {
+        match self.submit(0, move |asker| asker.album(op, key)).await? {
+            Done::Committed(committed) => Ok(committed.cursor),
+            other => Err(unexpected(&other)),
+        }
+    }
+
+    pub(crate) async fn create_album(&self, new: wire::AlbumName) -> Result<wire::Album> {
+        let Cursor { namespace, seq, era, .. } =
+            self.change_album(AlbumOp::Create(new.name), new.idempotency_key).await?;
+        self.ask(query::Album { id: AlbumId { namespace, seq, era } }).await
+    }
+
+    pub(crate) async fn rename_album(
+        &self,
+        id: AlbumId,
+        new: wire::AlbumName,
+    ) -> Result<wire::Album> {
+        self.change_album(AlbumOp::Rename(id, new.name), new.idempotency_key).await?;
+        self.ask(query::Album { id }).await
+    }
+
+    pub(crate) async fn delete_album(&self, id: AlbumId) -> Result<()> {
+        self.change_album(AlbumOp::Delete(id), None).await.map(drop)
+    }
+
+    pub(crate) async fn change_members(
+        &self,
+        id: AlbumId,
+        change: wire::AlbumMembers,
+    ) -> Result<wire::Album> {
+        self.writing()?;
+        if change.add.len() + change.remove.len() > limits::PAGE_ITEMS {
+            let detail = format!("add or remove at most {} photos at a time", limits::PAGE_ITEMS);
+            return Err(Problem::new(Code::TooLarge, detail));
+        }
+        self.check_photos(&change.add).await?;
+        let [mut add, mut remove] = [change.add, change.remove].map(BTreeSet::from_iter);
+        for Traced { added, now, .. } in
+            self.trace(id).await?.into_iter().filter(|it| it.added != it.now)
+        {
+            // To add it again only gives it its new id.
+            if add.contains(&now) || remove.contains(&now) {
+                add.remove(&added);
+                remove.insert(added);
+            }
+        }
+        self.change_album(AlbumOp::Members { id, add, remove }, None).await?;
+        self.ask(query::Album { id }).await
+    }
+
+    /// By the tree, since a photo that has just been put may not be in the timeline yet.
+    async fn check_photos(&self, ids: &[EntryId]) -> Result<()> {
+        for (namespace, ids) in by_namespace(ids.iter().copied(), |id| *id) {
+            let access = self.scope.service.access(self.caller.clone(), namespace).await?;
+            let rows =
+                BTreeMap::from_iter(access.ask(query::RowsOf { ids: ids.clone() }).await?.rows);
+            for id in ids {
+                let absent = || Problem::new(Code::NotFound, format!("there is no file {id}"));
+                let row = rows.get(&id).ok_or_else(absent)?;
+                if row.kind != wire::Kind::File || Kind::of_name(row.name.as_str()).is_none() {
+                    let detail = format!("{:?} is not a photo or a video", row.path);
+                    return Err(Problem::new(Code::InvalidRequest, detail));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// By date.
+    pub(crate) async fn album_photos(
+        &self,
+        id: AlbumId,
+        span: Span,
+        limit: usize,
+    ) -> Result<wire::Photos> {
+        let mut seen = HashSet::new();
+        let photos = self.trace(id).await?.into_iter().filter_map(|member| member.photo);
+        let is_wanted =
+            |photo: &Photo| (span.from.clone()..span.until.clone()).contains(&photo.rank());
+        let mut photos =
+            Vec::from_iter(photos.filter(|photo| is_wanted(photo) && seen.insert(photo.id)));
+        photos.sort_by(Photo::order);
+        let next = photos.get(limit).map(Photo::rank);
+        photos.truncate(limit);
+        Ok(shown((photos, next)))
+    }
+
+    async fn trace(&self, album: AlbumId) -> Result<Vec<Traced>> {
+        let (service, members) =
+            (&self.scope.service, self.ask(query::AlbumMembers { id: album }).await?);
+        let mut open = Vec::from_iter(members.into_iter().map(|id| Traced {
+            added: id,
+            now: id,
+            photo: None,
+        }));
+        let mut traced = Vec::new();
+        for _ in 0..FORWARD_HOPS {
+            for (namespace, members) in by_namespace(std::mem::take(&mut open), |member| member.now)
+            {
+                let Some(scope) = unless_absent(service.scope(namespace).await)? else { continue };
+                let may_read =
+                    unless_absent(service.access(self.caller.clone(), namespace).await)?.is_some();
+                let found = scope
+                    .ask(query::Members { ids: members.iter().map(|it| it.now).collect() })
+                    .await?;
+                for (member, found) in members.into_iter().zip(found) {
+                    match found {
+                        Member::Forwarded(now) => open.push(Traced { now, ..member }),
+                        Member::Photo(photo) if may_read => {
+                            traced.push(Traced { photo: Some(photo), ..member })
+                        }
+                        _ => traced.push(member),
+                    }
+                }
+            }
+        }
+        Ok(traced)
+    }
+}
