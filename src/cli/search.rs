@@ -29,10 +29,22 @@ pub(super) struct Args {
     namespace: NamespaceArg,
 }
 
+/// A shell takes the quotes out of `in:"My Files"`, so they are put back. A lone argument is a
+/// whole query.
+fn joined(arguments: &[String]) -> String {
+    let requoted = |argument: &String| match argument.strip_prefix("in:") {
+        Some(folder) if arguments.len() > 1 && folder.contains(' ') && !folder.contains('"') => {
+            format!("in:\"{folder}\"")
+        }
+        _ => argument.clone(),
+    };
+    Vec::from_iter(arguments.iter().map(requoted)).join(" ")
+}
+
 impl Args {
     pub(super) async fn run(self, out: Output) -> Result<()> {
         let (remote, query, limit) =
-            (self.namespace.open().await?, self.query.join(" "), self.limit.get());
+            (self.namespace.open().await?, joined(&self.query), self.limit.get());
         let (client, only) =
             (&remote.client, self.namespace.is_given().then_some(remote.namespace));
         let mut all = Hits { hits: Vec::new(), next_page: None };

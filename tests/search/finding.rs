@@ -72,6 +72,10 @@ pub(super) async fn by_name_content_and_filters(settings: ServerBuilder) {
         printed.starts_with("notes/plan.md\n    ") && printed.contains("old harbour"),
         "{printed}"
     );
+    home.put("My Files/quay.txt", "jetty").await;
+    home.assert_reconciles().await;
+    let printed = server.device().ok(&["search", "jetty", "in:My Files"]).await;
+    assert!(printed.starts_with("My Files/quay.txt\n"), "{printed}");
 }
 
 pub(super) async fn pages_cover_every_hit_once(settings: ServerBuilder) {
