@@ -72,6 +72,11 @@ pub enum Error {
     NoneLeft,
     #[error("the backup's object {name} cannot be used, because {cause}")]
     Damaged { name: String, cause: String },
+    #[error(
+        "nothing was deleted, because backup {0} cannot be read: {1}; if it is lost for good, delete \
+        tidemark-backup/backups/{0}"
+    )]
+    Unmarked(BackupId, Box<Error>),
     #[error("another backup or prune may have taken over, as this one was held up for too long")]
     LockLost,
     #[error("collection keeps deleting packs before they can be copied")]

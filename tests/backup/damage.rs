@@ -142,3 +142,20 @@ async fn a_check_finds_rot_and_its_advice_mends_it() {
         flip_a_bit(&page, 0);
     }
 }
+
+#[tokio::test]
+async fn a_prune_names_the_backup_that_it_cannot_read() {
+    let server = Server::start().await;
+    let operator = Operator::of(&server);
+    put(&server, "first", "first").await;
+    operator.json("backup", &[]).await;
+    operator.objects("pages").iter().for_each(|page| fs::remove_file(page).unwrap());
+    put(&server, "second", "second").await;
+    operator.json("backup", &[]).await;
+    let said =
+        operator.run("backup prune", &["--keep", "2"]).await.failed_with("backup 1 cannot be read");
+    let record = operator.objects("backups").into_iter().find(|it| it.ends_with("1")).unwrap();
+    assert!(said.trim_end().ends_with("backups/1"), "{said}");
+    fs::remove_file(record).unwrap();
+    operator.run("backup prune", &["--keep", "2"]).await.ok();
+}

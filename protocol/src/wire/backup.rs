@@ -21,7 +21,8 @@ impl Passphrase {
 
 impl From<String> for Passphrase {
     fn from(text: String) -> Self {
-        Self(Case::Sensitive.fold(text.trim_start_matches('\u{feff}').trim()).into_owned())
+        let words = Vec::from_iter(text.trim_start_matches('\u{feff}').split_whitespace());
+        Self(Case::Sensitive.fold(&words.join(" ")).into_owned())
     }
 }
 

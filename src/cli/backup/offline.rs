@@ -144,7 +144,13 @@ async fn check(chosen: &Chosen, out: Output) -> Result<()> {
     let ((repository, backup), progress) = (chosen.open().await?, Progress::default());
     let check = async |metadata: &mut Metadata<'_>| metadata.check(&progress).await;
     let scratch = std::env::temp_dir();
-    let flaws = watch(&progress, Metadata::with(&repository, &backup, &scratch, check)).await?;
+    let flaws = watch(&progress, Metadata::with(&repository, &backup, &scratch, check)).await;
+    let flaws = flaws.map_err(|error| match error.downcast_ref() {
+        Some(tidemark_storage::backup::Error::Damaged { .. }) => {
+            anyhow::anyhow!("{error:#}; delete it, take a backup, and check again")
+        }
+        _ => error,
+    })?;
     let bytes = progress.content_bytes.load(Relaxed);
     let result = json!({
         "backup": backup.describe(),

@@ -64,7 +64,10 @@ impl Repository {
             BloomFilter::with_num_bits(MARK_BITS).seed(&rand::random()).hashes(MARK_HASHES);
         for backup in &backups {
             if doomed.binary_search(&backup.id).is_err() {
-                self.mark(backup, &mut marks).await?;
+                self.mark(backup, &mut marks).await.map_err(|error| match error {
+                    Error::Damaged { .. } => Error::Unmarked(backup.id, error.into()),
+                    error => error,
+                })?;
             }
         }
 
