@@ -23,7 +23,7 @@ pub(super) enum Command {
     Gc(super::upkeep::Gc),
     /// Read back every retained version, and name the files that damage touches
     Verify,
-    /// Inspect, rebuild and repair the search index
+    /// Inspect, rebuild and repair the search index and the photo timelines
     #[command(subcommand)]
     Index(super::index::Command),
     /// Change where content is kept

@@ -79,7 +79,11 @@ impl Collector {
         let outlived = Arc::new(outlived);
         self.rehearsal = (mode == Mode::DryRun).then(|| outlived.clone());
         self.expire(&outlived).await?;
-        if mode == Mode::Scheduled && !outlived.is_cycle_due && !is_crowded {
+        // Every start and every new leader begins a pass. With a tiny grace, each would otherwise
+        // begin a cycle too, and turn away the uploads that are under way.
+        let is_due =
+            outlived.uncollected >= retention.grace.max(self.scope.service.policy.gc_interval / 2);
+        if mode == Mode::Scheduled && !is_due && !is_crowded {
             return Ok(Some(()));
         }
 

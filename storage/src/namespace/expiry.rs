@@ -41,8 +41,8 @@ pub struct Outlived {
     pub horizon: (Seq, Time),
     /// For sessions, devices and the timeline's deltas.
     pub chores: Vec<Chore>,
-    /// Whether a grace period has passed since the last cycle of collection.
-    pub is_cycle_due: bool,
+    /// Since the last cycle of collection.
+    pub uncollected: Duration,
 }
 
 impl Reader<'_> {
@@ -89,7 +89,7 @@ impl Reader<'_> {
             events: self.head.trimmed.seq.next()..through.next(),
             horizon: (aged, cutoff),
             chores,
-            is_cycle_due: clock.now.since(collected_at) >= retention.grace,
+            uncollected: clock.now.since(collected_at),
         }))
     }
 
