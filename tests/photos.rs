@@ -6,6 +6,8 @@ mod replicas;
 mod thumbnails;
 mod timeline;
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use crate::harness::photos::jpeg;
@@ -28,6 +30,13 @@ fn list(value: &Value) -> &[Value] {
 
 fn names(photos: &Value) -> Vec<&str> {
     list(&photos["photos"]).iter().map(|photo| text(&photo["name"])).collect()
+}
+
+/// The store's objects of one kind.
+fn stored(server: &Server, kind: &str) -> Vec<PathBuf> {
+    let files = walkdir::WalkDir::new(server.data_dir()).into_iter().flatten();
+    let paths = files.filter(|it| it.file_type().is_file()).map(|it| it.into_path());
+    paths.filter(|path| path.iter().any(|step| step == kind)).collect()
 }
 
 /// A small photo with a date such as `2021:03:04 10:11:12`.

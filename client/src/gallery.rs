@@ -27,12 +27,16 @@ pub struct Gallery {
     store: Arc<Mutex<Store>>,
 }
 
-/// What deltas did to one photo. A snapshot brings none.
+/// What has changed in the replica.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Update {
     Added(Photo),
     Changed(Photo),
     Removed(Photo),
+    /// A snapshot has replaced all of the namespace's photos.
+    Loaded(NamespaceId),
+    /// The token can no longer read the namespace, and its photos are gone.
+    Lost(NamespaceId),
 }
 
 fn local(path: &Path, error: store::Error) -> Error {
@@ -69,7 +73,11 @@ impl Gallery {
         let known = self.with(|store| store.version()).await?;
         let Timelines { timelines, .. } = self.client.timelines(known, wait).await?;
         let listed = timelines.clone();
-        self.with(move |store| store.keep_only(&listed)).await?;
+        self.with(move |store| store.keep_only(&listed))
+            .await?
+            .into_iter()
+            .map(Update::Lost)
+            .for_each(&mut on_update);
         for timeline in timelines {
             let namespace = timeline.namespace_id;
             if self.with(move |store| store.standing(namespace)).await?
@@ -141,6 +149,7 @@ impl Gallery {
                     advance(at(index), at(index + 1), page.deltas).await?;
                 }
                 advance(at(pages), Standing::At(version), Vec::new()).await?;
+                on_update(Update::Loaded(namespace));
             }
             Standing::At(version) => {
                 let reply = self.client.deltas(namespace, version, Duration::ZERO).await?;

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use reqwest::header::HeaderName;
 use tidemark_protocol::wire::{
-    Deltas, Photo, PhotoIndex, PhotoSnapshot, PhotoSnapshotPage, Photos, ThumbnailSize,
-    TimelineReport, Timelines,
+    Deltas, PLACEHOLDER_HEADER, Photo, PhotoIndex, PhotoSnapshot, PhotoSnapshotPage, Photos,
+    ThumbnailSize, TimelineReport, Timelines,
 };
 use tidemark_protocol::{EntryId, NamespaceId, Period, SnapshotId, VersionId, limits};
 
@@ -117,18 +118,19 @@ impl Client {
         self.call_for_effect(request.json(&TimelineReport { version })).await
     }
 
-    /// A JPEG.
+    /// A JPEG, or None if the server has only a placeholder for it.
     pub async fn thumbnail(
         &self,
         file: EntryId,
         version: Option<VersionId>,
         size: ThumbnailSize,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<Option<Vec<u8>>> {
         let request =
             Request::get(format!("/v1/files/{file}/thumbnail")).query("versionId", version);
         let request = request.query("size", (size == ThumbnailSize::Large).then_some("large"));
         self.call_with(request.waiting(THUMBNAIL_WAIT), |mut reply| async move {
-            reply.bytes(THUMBNAIL_BYTES).await
+            let is_drawn = reply.header(HeaderName::from_static(PLACEHOLDER_HEADER)).is_none();
+            reply.bytes(THUMBNAIL_BYTES).await.map(|jpeg| is_drawn.then_some(jpeg))
         })
         .await
     }

@@ -26,7 +26,12 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     for path in paths {
         let mut file = File::open(path)?;
         let mut excerpt = Excerpt::new(file.metadata()?.len());
-        let probe = |excerpt: &Excerpt| Ok(parsers.probe(std::slice::from_ref(excerpt))?.remove(0));
+        let probe = |excerpt: &Excerpt| {
+            parsers
+                .probe(std::slice::from_ref(excerpt))?
+                .remove(0)
+                .ok_or(Failure::Stopped("by the file".into()))
+        };
         let facts = finish(&mut file, &mut excerpt, probe)?;
         println!("{path}: {facts:?}, from {excerpt:?}");
         let name = Path::new(path).file_name().unwrap_or_default().display();

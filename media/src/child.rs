@@ -41,16 +41,16 @@ impl Parsers {
         Self(Pool::new(command, LIMITS))
     }
 
-    /// One step for each excerpt. A file that stops the parser has no facts, and costs the others
+    /// One step for each excerpt. A file that stops the parser gets None, and costs the others
     /// nothing, so the only failure is [`Failure::NotStarted`].
-    pub fn probe(&self, excerpts: &[Excerpt]) -> Result<Vec<Step<Facts>>, Failure> {
+    pub fn probe(&self, excerpts: &[Excerpt]) -> Result<Vec<Option<Step<Facts>>>, Failure> {
         if excerpts.is_empty() {
             return Ok(Vec::new());
         }
         match self.ask::<Vec<_>>(&Request::Probe(excerpts)) {
-            Ok(steps) if steps.len() == excerpts.len() => Ok(steps),
+            Ok(steps) if steps.len() == excerpts.len() => Ok(steps.into_iter().map(Some).collect()),
             Err(passing @ Failure::NotStarted(_)) => Err(passing),
-            _ if excerpts.len() == 1 => Ok(vec![Step::Done(Facts::default())]),
+            _ if excerpts.len() == 1 => Ok(vec![None]),
             _ => {
                 let (left, right) = excerpts.split_at(excerpts.len() / 2);
                 Ok([self.probe(left)?, self.probe(right)?].concat())

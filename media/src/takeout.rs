@@ -60,12 +60,17 @@ pub fn sidecar_names(photo_name: &str) -> Vec<String> {
 /// says which of them it does describe.
 pub fn photo_prefix(sidecar_name: &str) -> Option<String> {
     let (stem, _) = sidecar_name.rsplit_once('.').filter(|it| it.1.eq_ignore_ascii_case("json"))?;
-    let mut stem = split_copy(stem).0;
-    if let Some((rest, _)) = stem.rsplit_once('.').filter(|it| SUPPLEMENT.starts_with(it.1)) {
-        stem = rest;
+    let mut name = split_copy(stem).0;
+    let is_clipped = name.chars().count() >= CLIPPED_CHARS;
+    if let Some((rest, _)) = name.rsplit_once('.').filter(|it| SUPPLEMENT.starts_with(it.1)) {
+        name = rest;
     }
-    let extension = stem.rsplit_once('.').filter(|it| !it.0.is_empty() && it.1.len() <= 4);
-    let stem = extension.map_or(stem, |(rest, _)| rest);
+    // Otherwise `frame.0001.json` would stand for every one of its series.
+    let stem = match name.rsplit_once('.').filter(|it| !it.0.is_empty() && it.1.len() <= 4) {
+        Some((rest, _)) if is_clipped || Kind::of_name(name).is_some() => rest,
+        _ if is_clipped => name,
+        _ => stem,
+    };
     (!stem.is_empty()).then(|| stem.to_owned())
 }
 

@@ -62,7 +62,7 @@ fn a_child_gives_facts_thumbnails_and_reasons() {
     let parsers = Parsers::new(|| this_program("as-child"));
     let (photo, junk) = (whole(&photo()), whole(b"this is no photo"));
     let steps = parsers.probe(&[photo.clone(), Excerpt::new(50), junk.clone()]).unwrap();
-    assert_eq!(steps, [probe(&photo), Step::Need(0..50), Step::Done(Facts::default())]);
+    assert_eq!(steps, [probe(&photo), Step::Need(0..50), Step::Done(Facts::default())].map(Some));
     let sizes = parsers.thumbnails(&photo, &[60, 150]).unwrap();
     let sizes = sizes.map(|jpegs| Vec::from_iter(jpegs.iter().map(|it| photos::upright_size(it))));
     assert_eq!(sizes, Step::Done(vec![Some((60, 40)), Some((150, 100))]));
@@ -72,9 +72,9 @@ fn a_child_gives_facts_thumbnails_and_reasons() {
 fn a_file_that_stops_the_parser_costs_the_others_nothing() {
     let parsers = Parsers::new(|| this_program("as-fragile-child"));
     let mut batch = vec![whole(&photo()); 5];
-    let mut expected = vec![probe(&batch[0]); 5];
+    let mut expected = vec![Some(probe(&batch[0])); 5];
     batch[3] = whole(&[photo(), vec![0; FATAL_BYTES]].concat());
-    expected[3] = Step::Done(Facts::default());
+    expected[3] = None;
     assert_eq!(parsers.probe(&batch).unwrap(), expected);
     assert!(matches!(parsers.thumbnails(&batch[3], &[60]), Err(Failure::Stopped(_))));
 }

@@ -60,8 +60,11 @@ impl Ranged {
             period
                 .map_err(|error| Refused::new(Code::InvalidRequest, format!("bad {name}: {error}")))
         };
-        let span =
-            Span::from(Period::between(period("from", &self.from)?, period("to", &self.to)?));
+        let period = Period::between(period("from", &self.from)?, period("to", &self.to)?);
+        if period.first_ms > period.last_ms {
+            return Err(Refused::new(Code::InvalidRequest, "from is after to"));
+        }
+        let span = Span::from(period);
         let page = hex::decode(self.page.as_deref().unwrap_or_default()).map_err(|_| bad_page())?;
         Ok(Span { from: span.from.max(page), ..span })
     }
@@ -227,14 +230,20 @@ async fn thumbnail(
     Within(access, file): Within<EntryId>,
     Query(wanted): Query<Wanted>,
 ) -> Result<Response> {
-    let (jpeg, caching) =
-        match access.thumbnail(file, wanted.version_id, wanted.size.unwrap_or_default()).await? {
-            Thumbnail::Drawn(jpeg) => (jpeg, "private, max-age=31536000, immutable"),
-            Thumbnail::Placeholder(jpeg) => (jpeg, "private, max-age=86400"),
-        };
+    let thumbnail =
+        access.thumbnail(file, wanted.version_id, wanted.size.unwrap_or_default()).await?;
+    let is_drawn = matches!(thumbnail, Thumbnail::Drawn(_));
+    let (jpeg, caching) = match thumbnail {
+        Thumbnail::Drawn(jpeg) => (jpeg, "private, max-age=31536000, immutable"),
+        Thumbnail::Placeholder(jpeg) => (jpeg, "private, max-age=86400"),
+        Thumbnail::StandIn(jpeg) => (jpeg, "no-store"),
+    };
     let mut response = reply::content("image/jpeg", jpeg.len() as u64, jpeg.into());
     // We encoded it ourselves, so a browser may show it.
     response.headers_mut().remove(CONTENT_DISPOSITION);
+    if !is_drawn {
+        response.headers_mut().insert(wire::PLACEHOLDER_HEADER, HeaderValue::from_static("true"));
+    }
     if wanted.version_id.is_some() {
         response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static(caching));
     }

@@ -63,7 +63,7 @@ impl Args {
                 let row = |it: &Album| {
                     [it.name.clone(), it.member_count.to_string(), local_time(it.changed_at)]
                 };
-                let lines = table(["ALBUM", "PHOTOS", "CHANGED"], albums.iter().map(row));
+                let lines = table(["ALBUM", "MEMBERS", "CHANGED"], albums.iter().map(row));
                 return out.result(&Albums { albums, next_page: None }, lines);
             }
             Command::Show { album, listing } => {
@@ -78,7 +78,12 @@ impl Args {
             Command::Create { name, photos } => {
                 let ids = file_ids(remote, &photos).await?;
                 let album = client.create_album(remote.namespace, &name).await?;
-                change(remote, album.album_id, &ids, adding).await?.unwrap_or(album)
+                let filled = change(remote, album.album_id, &ids, adding).await;
+                if filled.is_err() {
+                    // So that the corrected command finds the name free.
+                    client.delete_album(album.album_id).await.ok();
+                }
+                filled?.unwrap_or(album)
             }
             Command::Add(members) => members.change(remote, adding).await?,
             Command::Remove(members) => {

@@ -77,7 +77,23 @@ pub(super) struct Listing {
 }
 
 impl Args {
+    fn needs_server(&self) -> bool {
+        let namespace = self.namespace.namespace.as_deref();
+        namespace.is_some_and(|text| text.trim().parse::<NamespaceId>().is_err())
+            || match &self.command {
+                None => false,
+                Some(Command::List(listing)) => listing.paths,
+                Some(Command::Clusters) => namespace.is_none(),
+                Some(Command::Watch | Command::Thumbnail { .. }) => true,
+            }
+    }
+
     pub(super) async fn run(self, out: Output) -> Result<()> {
+        ensure!(
+            !(self.offline && self.needs_server()),
+            "that needs the server; --offline can count, and list without --paths, and \
+            needs the id of a namespace for --namespace or `clusters`"
+        );
         if let Some(Command::Thumbnail { photo, file, large }) = &self.command {
             let size = if *large { ThumbnailSize::Large } else { ThumbnailSize::Small };
             return thumbnail(&self.namespace.open().await?, photo, size, file.as_ref(), out).await;
@@ -171,17 +187,33 @@ async fn watch(gallery: &Gallery, namespace: Option<NamespaceId>, out: Output) -
             Err(error) if error.is_retryable() => note(format!("{error}; trying again")),
             synced => synced?,
         }
-        for update in updates {
-            let (change, photo) = match update {
-                Update::Added(photo) => ("added", photo),
-                Update::Changed(photo) => ("changed", photo),
-                Update::Removed(photo) => ("removed", photo),
-            };
-            if namespace.is_none_or(|only| only == photo.file_id.namespace) {
-                let line = format!("{change:8}{}  {}", shown(photo.taken_at), photo.name.as_str());
-                out.result(&json!({"change": change, "photo": photo}), [line])?;
+        for (id, json, line) in updates.into_iter().map(told) {
+            if namespace.is_none_or(|only| only == id) {
+                out.result(&json, [line])?;
             }
         }
+    }
+}
+
+/// Its namespace, and itself as JSON and as a line.
+fn told(update: Update) -> (NamespaceId, serde_json::Value, String) {
+    let of_photo = |change: &str, photo: Photo| {
+        let line = format!("{change:8}{}  {}", shown(photo.taken_at), photo.name.as_str());
+        (photo.file_id.namespace, json!({"change": change, "photo": photo}), line)
+    };
+    let of_all = |change: &str, id| {
+        (
+            id,
+            json!({"change": change, "namespaceId": id}),
+            format!("{change:8}all the photos of {id}"),
+        )
+    };
+    match update {
+        Update::Added(photo) => of_photo("added", photo),
+        Update::Changed(photo) => of_photo("changed", photo),
+        Update::Removed(photo) => of_photo("removed", photo),
+        Update::Loaded(id) => of_all("loaded", id),
+        Update::Lost(id) => of_all("lost", id),
     }
 }
 
@@ -203,6 +235,7 @@ async fn thumbnail(
     let is_shown = std::io::stdout().is_terminal() || out.is_json();
     ensure!(file.is_some() || !is_shown, "name a file to put the JPEG in");
     let jpeg = remote.client.thumbnail(file_id(remote, photo).await?, None, size).await?;
+    let jpeg = jpeg.with_context(|| format!("{photo} has no picture that the server can read"))?;
     let Some(file) = file else { return to_stdout(|stdout| stdout.write_all(&jpeg)) };
     // It could be the photo itself.
     let written = std::fs::File::create_new(file)
@@ -226,6 +259,7 @@ impl Listing {
         out: Output,
     ) -> Result<()> {
         let period = self.date.unwrap_or(Period::between(self.from, self.to));
+        ensure!(period.first_ms <= period.last_ms, "--from is after --to");
         let (mut range, mut photos) = (PhotoRange { period, ..PhotoRange::default() }, Vec::new());
         let limit = self.limit.map_or(usize::MAX, NonZeroUsize::get);
         while photos.is_empty() || (range.page.is_some() && photos.len() < limit) {

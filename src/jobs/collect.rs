@@ -23,8 +23,8 @@ use crate::service::{Result, Scope, Service, query, unexpected};
 pub(super) const SNAPSHOT_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// In one command, so that commits never wait long behind it.
-const TRIMMED_EVENTS: u64 = 1000;
-const CHORES: usize = 500;
+const TRIMMED_EVENTS: u64 = 500;
+const CHORES: usize = 160;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Mode {
@@ -97,6 +97,9 @@ impl Collector {
             .plan(move |reader, chores| reader.census(&Retention { uploads, ..retention }, chores))
             .await?;
         sweep::run(self).await?;
+        if !self.is_dry() {
+            self.scope.tidy_albums().await?;
+        }
         self.tidy(vec![Chore::Collected]).await?;
         self.counts.namespaces_collected += 1;
         Ok(Some(()))

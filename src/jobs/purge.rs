@@ -3,21 +3,30 @@
 //! One command destroys an account's keys, and leaves a note of each namespace's remains. Those are
 //! then swept from the shard and the store, so a pass can stop anywhere.
 
+use std::sync::Arc;
+
+use futures::TryStreamExt;
 use tidemark_protocol::wire::{AuditEvent, AuditKind};
 use tidemark_protocol::{AccountId, Code};
 use tidemark_storage::control::Command;
 use tidemark_storage::namespace::Retention;
 use tidemark_storage::{Paging, shard};
 
-use crate::service::{Result, Service, store_problem};
+use super::maintenance::namespaces;
+use crate::service::{Result, Service, store_problem, unless_absent};
 
 /// Call it just after a tick of the control group.
-pub(crate) async fn pass(service: &Service) -> Result<()> {
+pub(crate) async fn pass(service: &Arc<Service>) -> Result<()> {
     let Retention { history: retention, grace, .. } = service.policy.retention;
     let read =
         service.groups.read_control(|control| Ok((control.clock()?, control.deleted_accounts()?)));
     let (clock, deleted) = read.await?;
-    for account in deleted.iter().filter(|account| account.is_due(&clock, retention, grace)) {
+    let due =
+        Vec::from_iter(deleted.iter().filter(|account| account.is_due(&clock, retention, grace)));
+    if !due.is_empty() {
+        tidy_albums(service).await?;
+    }
+    for account in due {
         match purge(service, account.id).await {
             // It was undeleted meanwhile, or another node was first.
             Err(problem) if matches!(problem.code, Code::Conflict | Code::NotFound) => continue,
@@ -33,6 +42,15 @@ pub(crate) async fn pass(service: &Service) -> Result<()> {
         if clock.now.since(remains.since) >= grace {
             service.groups.propose_control(Command::ForgetRemains(remains.namespace)).await?;
         }
+    }
+    Ok(())
+}
+
+/// Anybody's may know a photo only by the id that it had in a namespace which is about to go.
+async fn tidy_albums(service: &Arc<Service>) -> Result<()> {
+    let mut all = std::pin::pin!(namespaces(service, Vec::new()));
+    while let Some(namespace) = all.try_next().await? {
+        unless_absent(async { service.scope(namespace.id).await?.tidy_albums().await }.await)?;
     }
     Ok(())
 }

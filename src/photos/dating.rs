@@ -17,7 +17,8 @@ use crate::service::{Result, Scope};
 /// Of files' heads, read at once.
 const GROUP_BYTES: u64 = 16 << 20;
 
-/// Also gives the facts that were not known. A file that is damaged has none, and is still a photo.
+/// Also gives the facts that were not known. A file that is damaged or stops its parser has none, so
+/// a rebuild reads it again. It is still a photo.
 pub(super) async fn photos(
     scope: &Scope,
     candidates: Vec<Candidate>,
@@ -155,8 +156,9 @@ async fn probe(
                     break None;
                 }
                 (Err(problem), _) => return Err(problem),
-                (Ok(()), Step::Done(facts)) => break Some(facts),
-                (Ok(()), Step::Need(range)) => {
+                (Ok(()), None) => break None,
+                (Ok(()), Some(Step::Done(facts))) => break Some(facts),
+                (Ok(()), Some(Step::Need(range))) => {
                     fetched = reading.fetch(scope, range).await;
                     step = ask(scope, vec![reading.excerpt.clone()]).await?.remove(0);
                 }
@@ -166,7 +168,10 @@ async fn probe(
     Ok(all)
 }
 
-async fn ask(scope: &Scope, excerpts: Vec<Excerpt>) -> Result<Vec<Step<tidemark_media::Facts>>> {
+async fn ask(
+    scope: &Scope,
+    excerpts: Vec<Excerpt>,
+) -> Result<Vec<Option<Step<tidemark_media::Facts>>>> {
     let service = scope.service.clone();
     let steps = gently(move || service.photos.probers.probe(&excerpts)).await;
     steps.map_err(|failure| Problem::new(Code::Unavailable, failure.to_string()))

@@ -1,6 +1,6 @@
 //! The consumer's queries: which files are photos, and which sidecars go with them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use tidemark_media::{Kind, takeout};
@@ -81,12 +81,19 @@ pub(crate) fn described(
     reader: &Reader,
     sidecars: &[(EntryId, Name)],
 ) -> Result<Vec<EntryId>, Error> {
-    let (mut ids, fold) = (Vec::new(), |name: &str| Case::Insensitive.fold(name).into_owned());
-    for (folder, sidecar) in sidecars {
-        let Some(prefix) = takeout::photo_prefix(sidecar.as_str()) else { continue };
-        let sidecar = fold(sidecar.as_str());
-        for (name, id) in reader.children_beginning(*folder, &prefix)? {
-            let is_its = || takeout::sidecar_names(&name).iter().any(|it| fold(it) == sidecar);
+    let fold = |name: &str| Case::Insensitive.fold(name).into_owned();
+    let mut by_prefix = HashMap::<_, HashSet<_>>::new();
+    for (folder, name) in sidecars {
+        if let Some(prefix) = takeout::photo_prefix(name.as_str()) {
+            by_prefix.entry((*folder, prefix)).or_default().insert(fold(name.as_str()));
+        }
+    }
+    let mut ids = Vec::new();
+    for ((folder, prefix), sidecars) in by_prefix {
+        for child in reader.children_beginning(folder, &prefix) {
+            let (name, id) = child?;
+            let is_its =
+                || takeout::sidecar_names(&name).iter().any(|it| sidecars.contains(&fold(it)));
             ids.extend((Kind::of_name(&name).is_some() && is_its()).then_some(id));
         }
     }

@@ -18,10 +18,14 @@ const WHOLE_BYTES: u64 = 12 << 20;
 
 const QUEUES: usize = 32;
 
+const STOPPED: &str = "stopped";
+
 pub(crate) enum Thumbnail {
     Drawn(Bytes),
     /// The file has no picture that can be read.
     Placeholder(Bytes),
+    /// The same, but another try may do better.
+    StandIn(Bytes),
 }
 
 pub(super) struct Studio {
@@ -69,10 +73,10 @@ impl Scope {
             }
         };
         self.service.metrics.views.thumbnails.with_label_values(&[outcome]).inc();
-        Ok(if jpeg.is_empty() {
-            Thumbnail::Placeholder(PLACEHOLDER.clone())
-        } else {
-            Thumbnail::Drawn(jpeg)
+        Ok(match outcome {
+            STOPPED => Thumbnail::StandIn(PLACEHOLDER.clone()),
+            _ if jpeg.is_empty() => Thumbnail::Placeholder(PLACEHOLDER.clone()),
+            _ => Thumbnail::Drawn(jpeg),
         })
     }
 
@@ -102,7 +106,7 @@ impl Scope {
                 Err(stopped @ Failure::Stopped(_)) => {
                     // A busy machine may have been the cause, so this is not kept.
                     tracing::warn!(%file, error = %stopped, "a thumbnail was not drawn");
-                    return Ok((Bytes::new(), "stopped"));
+                    return Ok((Bytes::new(), STOPPED));
                 }
                 Err(passing) => return Err(Problem::new(Code::Unavailable, passing.to_string())),
             };

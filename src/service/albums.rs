@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use tidemark_media::Kind;
 use tidemark_protocol::{AlbumId, Code, Cursor, EntryId, NamespaceId, Problem, limits, wire};
+use tidemark_storage::Paging;
 use tidemark_storage::namespace::timeline::{Member, Photo, Span};
-use tidemark_storage::namespace::{AlbumOp, Done};
+use tidemark_storage::namespace::{Action, AlbumOp, Author, Done};
 
 use super::mounts::FORWARD_HOPS;
 use super::photos::shown;
-use super::{Access, Result, query, unexpected, unless_absent};
+use super::{Access, Result, Scope, query, unexpected, unless_absent};
 
 /// A member by the id that it was added under, and by the one that shares and moves have given it.
 struct Traced {
     added: EntryId,
     now: EntryId,
-    /// None if it is deleted, or the caller may not see it.
-    photo: Option<Photo>,
+    /// Never `Forwarded`.
+    found: Member,
 }
 
 fn by_namespace<T>(
@@ -68,7 +69,7 @@ impl Access {
         self.check_photos(&change.add).await?;
         let [mut add, mut remove] = [change.add, change.remove].map(BTreeSet::from_iter);
         for Traced { added, now, .. } in
-            self.trace(id).await?.into_iter().filter(|it| it.added != it.now)
+            self.scope.trace(id).await?.into_iter().filter(|it| it.added != it.now)
         {
             // To add it again only gives it its new id.
             if add.contains(&now) || remove.contains(&now) {
@@ -105,47 +106,71 @@ impl Access {
         span: Span,
         limit: usize,
     ) -> Result<wire::Photos> {
-        let mut seen = HashSet::new();
-        let photos = self.trace(id).await?.into_iter().filter_map(|member| member.photo);
-        let is_wanted =
-            |photo: &Photo| (span.from.clone()..span.until.clone()).contains(&photo.rank());
-        let mut photos =
-            Vec::from_iter(photos.filter(|photo| is_wanted(photo) && seen.insert(photo.id)));
+        let (service, mut photos) = (&self.scope.service, Vec::new());
+        for (namespace, members) in by_namespace(self.scope.trace(id).await?, |member| member.now) {
+            if unless_absent(service.access(self.caller.clone(), namespace).await)?.is_some() {
+                photos.extend(members.into_iter().filter_map(|member| match member.found {
+                    Member::Photo(photo) => Some(photo),
+                    _ => None,
+                }));
+            }
+        }
+        let (wanted, mut seen) = (span.from..span.until, HashSet::new());
+        photos.retain(|photo| wanted.contains(&photo.rank()) && seen.insert(photo.id));
         photos.sort_by(Photo::order);
         let next = photos.get(limit).map(Photo::rank);
         photos.truncate(limit);
         Ok(shown((photos, next)))
     }
+}
 
+impl Scope {
+    /// It checks nobody's access.
     async fn trace(&self, album: AlbumId) -> Result<Vec<Traced>> {
-        let (service, members) =
-            (&self.scope.service, self.ask(query::AlbumMembers { id: album }).await?);
-        let mut open = Vec::from_iter(members.into_iter().map(|id| Traced {
-            added: id,
-            now: id,
-            photo: None,
-        }));
+        let members = self.ask(query::AlbumMembers { id: album }).await?.into_iter();
+        let mut open =
+            Vec::from_iter(members.map(|id| Traced { added: id, now: id, found: Member::Gone }));
         let mut traced = Vec::new();
         for _ in 0..FORWARD_HOPS {
             for (namespace, members) in by_namespace(std::mem::take(&mut open), |member| member.now)
             {
-                let Some(scope) = unless_absent(service.scope(namespace).await)? else { continue };
-                let may_read =
-                    unless_absent(service.access(self.caller.clone(), namespace).await)?.is_some();
+                let Some(scope) = unless_absent(self.service.scope(namespace).await)? else {
+                    traced.extend(members);
+                    continue;
+                };
                 let found = scope
                     .ask(query::Members { ids: members.iter().map(|it| it.now).collect() })
                     .await?;
                 for (member, found) in members.into_iter().zip(found) {
                     match found {
                         Member::Forwarded(now) => open.push(Traced { now, ..member }),
-                        Member::Photo(photo) if may_read => {
-                            traced.push(Traced { photo: Some(photo), ..member })
-                        }
-                        _ => traced.push(member),
+                        found => traced.push(Traced { found, ..member }),
                     }
                 }
             }
         }
         Ok(traced)
+    }
+
+    /// Gives each member the id that it has now, since the way from the old one goes with its namespace,
+    /// and drops those that have expired.
+    pub(crate) async fn tidy_albums(&self) -> Result<()> {
+        let paging = Paging::first(limits::ALBUMS as usize);
+        for wire::Album { album_id: id, .. } in self.ask(query::Albums { paging }).await?.albums {
+            let (mut add, mut remove) = (BTreeSet::new(), BTreeSet::new());
+            for Traced { added, now, found } in
+                unless_absent(self.trace(id).await)?.unwrap_or_default()
+            {
+                let is_gone = matches!(found, Member::Gone);
+                remove.extend((is_gone || added != now).then_some(added));
+                add.extend((!is_gone && added != now).then_some(now));
+            }
+            if !remove.is_empty() {
+                let author = Author { account: self.space.record.owner, device: "server".into() };
+                let op = AlbumOp::Members { id, add, remove };
+                unless_absent(self.propose(Action::Album { author, claim: None, op }).await)?;
+            }
+        }
+        Ok(())
     }
 }

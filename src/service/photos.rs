@@ -111,27 +111,25 @@ impl Service {
         known: Option<u64>,
         wait: Duration,
     ) -> Result<wire::Timelines> {
-        let deadline = Instant::now() + wait;
+        let (deadline, mut may_wait) = (Instant::now() + wait, !wait.is_zero());
         loop {
             let library = self.library(&caller).await?;
             let timelines: Vec<_> = library.ask(query::Timeline {}).try_collect().await?;
             let version = wire::Timelines::version_of(timelines.iter().map(|it| it.version));
-            let is_woken = known == Some(version) && Instant::now() < deadline && {
-                let waits = library
-                    .0
-                    .iter()
-                    .zip(&timelines)
-                    .map(|(access, it)| access.wait_for_timeline(it.version));
-                let mut waits = FuturesUnordered::from_iter(waits).chain(stream::pending());
-                let woken = self
-                    .park(&caller, deadline, async { waits.next().await.unwrap_or(Ok(())) })
-                    .await?;
-                caller = self.directory.caller(caller.token).await?;
-                woken
-            };
-            if !is_woken {
+            if known != Some(version) || !may_wait {
                 return Ok(wire::Timelines { version, timelines });
             }
+            let waits = library
+                .0
+                .iter()
+                .zip(&timelines)
+                .map(|(access, it)| access.wait_for_timeline(it.version));
+            let mut waits = FuturesUnordered::from_iter(waits).chain(stream::pending());
+            let woken = self
+                .park(&caller, deadline, async { waits.next().await.unwrap_or(Ok(())) })
+                .await?;
+            (caller, may_wait) =
+                (self.directory.caller(caller.token).await?, woken && Instant::now() < deadline);
         }
     }
 }

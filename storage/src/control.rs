@@ -107,7 +107,6 @@ impl Command {
         match self {
             Self::Tick
             | Self::AddAccount { .. }
-            | Self::AddNamespace { .. }
             | Self::ChangeAccount(_, _, Change::AddToken(_) | Change::AddLink(_))
             | Self::ForgetRemains(_)
             | Self::Audit(_)
@@ -120,6 +119,8 @@ impl Command {
             | Self::StartJob { .. }
             | Self::ChangeJob(..) => Reach::Namespaces,
             Self::ChangeAccount(id, ..) => Reach::Account(*id),
+            // A long poll on all of the owner's timelines must take it in.
+            Self::AddNamespace { namespace, .. } => Reach::Account(namespace.owner),
             _ => Reach::Everybody,
         }
     }

@@ -76,6 +76,7 @@ async fn a_bad_name_or_member_is_refused_and_a_retry_makes_one_album() {
         .run(&["album", "add", text(&album["albumId"]), "notes.txt"])
         .await
         .failed_with("not a photo");
+    owner.device.run(&["album", "create", "other", "notes.txt"]).await.failed_with("not a photo");
     owner.device.run(&["album", "show", "other"]).await.failed_with("there is no album");
     assert_eq!(owner.get("albums").await["albums"], json!([album]));
 }
@@ -94,4 +95,22 @@ async fn a_shared_album_shows_each_member_only_what_they_may_read() {
     ann.when(&route, |it| names(it) == ["b.jpg", "a.jpg"]).await;
     assert_eq!(names(&bob.api.get(&route).await.ok()), ["a.jpg"]);
     bob.api.post(&route, json!({"add": [private]})).await.problem(404, "not_found");
+}
+
+#[tokio::test]
+async fn a_photo_stays_in_its_album_when_the_namespace_that_it_came_from_is_purged() {
+    let forgetful =
+        Server::builder().env("TIDEMARK_RETENTION", "0s").env("TIDEMARK_GC_GRACE", "0s");
+    let server = forgetful.start().await;
+    let (admin, bob) = (Owner::of(&server).await, Owner::named(&server, "bob").await);
+    with_photos(&bob).await;
+    let team = bob.json("share add team admin").await;
+    admin.ok(&format!("share accept {}", text(&team["namespaceId"]))).await;
+    admin.ok("album create Trip team/a.jpg team/c.jpg").await;
+    admin.ok("mv team/a.jpg mine.jpg").await;
+    admin.api.delete("/v1/admin/users/bob").await.ok();
+    admin.ok("admin gc").await;
+    admin.shows(&["mine.jpg"]).await;
+    assert_eq!(names(&admin.json("album show Trip").await), ["mine.jpg"]);
+    assert_eq!(admin.json("album list").await["albums"][0]["memberCount"], 1);
 }

@@ -1,8 +1,10 @@
 //! Which files are photos, and which date each gets.
 
+use tidemark_protocol::Chunk;
+
 use super::*;
-use crate::harness::photos::mp4;
-use crate::harness::{MIB, noise};
+use crate::harness::noise;
+use crate::harness::photos::{boxed, mp4};
 
 fn undated() -> Vec<u8> {
     jpeg(32, 16, None, None, 1)
@@ -121,22 +123,17 @@ async fn of_a_long_video_only_its_ends_are_read() {
     let owner = Owner::of(&server).await;
     let video = mp4(64, 48, Some(1_500_000_000), None);
     let at = video.windows(4).position(|name| name == b"mdat").unwrap() - 4;
-    let frames = crate::harness::photos::boxed(b"mdat", &[&noise(1, 40 * MIB)]);
-    let video = [&video[..at], &frames, &video[at + 8..]].concat();
-    // Under another name it is no video yet. Then its middle is taken out of the store.
-    owner.put("long", video).await;
-    let files = walkdir::WalkDir::new(server.data_dir()).into_iter().flatten();
-    let mut packs = Vec::from_iter(
-        files.filter(|it| it.file_type().is_file() && it.path().iter().any(|step| step == "packs")),
-    );
-    packs.sort_by_key(|pack| pack.metadata().unwrap().modified().unwrap());
-    let middle = packs[packs.len() / 2].path();
-    let mut bytes = std::fs::read(middle).unwrap();
-    let half = bytes.len() / 2;
-    bytes[half] ^= 1;
-    std::fs::write(middle, bytes).unwrap();
-    owner.ok("mv long long.mp4").await;
+    let video = [&video[..at], &boxed(b"mdat", &[&noise(1, 550_000)]), &video[at + 8..]].concat();
+    // Each is one chunk. The middle one is stored first, and damaged there.
+    let parts = Vec::from_iter(video.chunks(200_000));
+    owner.put("middle", parts[1].to_vec()).await;
+    stored(&server, "packs").iter().for_each(|pack| std::fs::write(pack, "damaged").unwrap());
+    owner.put("head", parts[0].to_vec()).await;
+    owner.put("tail", parts[2].to_vec()).await;
+    let chunks = Vec::from_iter(parts.into_iter().map(Chunk::of));
+    let ops = json!([{"op": "put", "path": "long.mp4", "chunks": chunks}]);
+    owner.api.post(&owner.route("commit"), json!({"ops": ops})).await.ok();
     assert_eq!(owner.shows(&["long.mp4"]).await["photos"][0]["dateSource"], "videoHeader");
     assert_eq!(owner.get("damage").await["versions"], json!([]));
-    server.device().run(&["admin", "verify"]).await.failed_with("");
+    server.device().run(&["admin", "verify"]).await.failed_with("cannot be read whole");
 }

@@ -35,11 +35,15 @@ async fn a_replica_answers_from_the_server_until_it_is_loaded_and_then_follows_d
     let served = gallery.months(None).await.unwrap();
     assert!(!gallery.is_loaded().await.unwrap() && served.len() == 77);
 
-    // It is dropped again and again, and each time goes on from where it was.
-    let mut patience = Duration::from_millis(10);
-    while tokio::time::timeout(patience, gallery.sync(Duration::ZERO, drop)).await.is_err() {
-        patience *= 2;
+    // It is dropped within its snapshot, and goes on with that one.
+    let requests =
+        async |route| server.metric("tidemark_http_request_seconds_count", &[route]).await;
+    tokio::select! {
+        synced = gallery.sync(Duration::ZERO, drop) => synced.unwrap(),
+        () = wait_until("a page", async || requests("/pages/").await.is_some()) => {}
     }
+    gallery.sync(Duration::ZERO, drop).await.unwrap();
+    assert_eq!(requests("/photos/snapshot\"").await, Some(2.0), "its own, and the test's");
     assert_agrees(&gallery, &server).await;
     assert_eq!(gallery.months(None).await.unwrap(), served);
 
@@ -71,7 +75,9 @@ async fn deltas_go_when_known_clients_have_them_and_any_other_is_sent_to_a_snaps
     let problem =
         owner.api.get(&owner.route("photos/deltas?since=0")).await.problem(410, "cursor_expired");
     assert_eq!(owner.api.get(text(&problem["snapshotUrl"])).await.ok()["version"], version);
-    gallery.sync(Duration::ZERO, drop).await.unwrap();
+    let mut updates = Vec::new();
+    gallery.sync(Duration::ZERO, |update| updates.push(update)).await.unwrap();
+    assert_eq!(updates, [Update::Loaded(server.home().await)]);
     assert_agrees(&gallery, &server).await;
 }
 

@@ -1,15 +1,7 @@
 //! Thumbnails: what they show, where they are kept, and when they go.
 
-use std::path::PathBuf;
-
 use super::*;
 use crate::harness::photos::{Picture, mp4, upright_size};
-
-fn stored(server: &Server) -> Vec<PathBuf> {
-    let files = walkdir::WalkDir::new(server.data_dir()).into_iter().flatten();
-    let paths = files.filter(|it| it.file_type().is_file()).map(|it| it.into_path());
-    paths.filter(|path| path.iter().any(|step| step == "thumbnails")).collect()
-}
 
 #[tokio::test]
 async fn each_orientation_comes_upright_in_both_sizes() {
@@ -45,6 +37,7 @@ async fn a_video_or_a_broken_photo_gets_a_placeholder() {
             (&json!(false), Some(128))
         );
     }
+    owner.device.run(&["photos", "thumbnail", "a.mp4", "a.jpg"]).await.failed_with("no picture");
 }
 
 #[tokio::test]
@@ -62,7 +55,9 @@ async fn one_is_drawn_for_each_content_is_sealed_and_goes_with_its_source() {
         async |at: usize| owner.api.get(text(&photos["photos"][at]["thumbnailUrl"])).await;
     assert_eq!(thumbnail(0).await.body, thumbnail(1).await.body);
     assert_eq!(server.metric("tidemark_thumbnails_total", &["drawn"]).await, Some(1.0));
-    let [object] = &stored(&server)[..] else { panic!("{:?}", stored(&server)) };
+    let [object] = &stored(&server, "thumbnails")[..] else {
+        panic!("{:?}", stored(&server, "thumbnails"))
+    };
     assert!(!std::fs::read(object).unwrap().windows(4).any(|bytes| bytes == b"JFIF"));
     assert!(!object.to_str().unwrap().contains(&text(&photos["photos"][0]["manifestHash"])[..16]));
 
@@ -72,6 +67,6 @@ async fn one_is_drawn_for_each_content_is_sealed_and_goes_with_its_source() {
         owner.ok(&format!("rm {name}")).await;
         owner.counts(left).await;
         owner.ok("admin gc").await;
-        assert_eq!(stored(&server).len(), left);
+        assert_eq!(stored(&server, "thumbnails").len(), left);
     }
 }

@@ -5,7 +5,7 @@ use std::io::Read;
 use reqwest::Method;
 
 use super::*;
-use crate::harness::{Cluster, Reply};
+use crate::harness::{Cluster, Reply, wait_until};
 
 #[tokio::test]
 async fn the_timeline_follows_edits_moves_deletes_and_restores() {
@@ -31,6 +31,7 @@ async fn the_timeline_follows_edits_moves_deletes_and_restores() {
     assert_eq!(names(&owner.get(&format!("{cluster}?from=2021-03-05")).await), ["b.jpg"]);
     assert_eq!(names(&owner.get("photos?from=2021-03-05&to=2021").await), ["b.jpg", "c.jpg"]);
     owner.api.get(&owner.route("photos?from=04/03/2021")).await.problem(400, "invalid_request");
+    owner.api.get(&owner.route("photos?from=2022&to=2021")).await.problem(400, "invalid_request");
 
     owner.ok("mv trip holiday").await;
     owner.put("c.jpg", dated("2020:01:01 10:00:00")).await;
@@ -106,21 +107,59 @@ async fn sharing_a_folder_takes_nothing_out_of_ones_timeline() {
 }
 
 #[tokio::test]
-async fn a_rebuild_finds_what_was_missed_and_moves_no_version_for_the_rest() {
+async fn a_rebuild_reads_again_what_was_damaged_and_moves_no_version_for_the_rest() {
+    let server = Server::builder().env("TIDEMARK_SEARCH", "false").start().await;
+    let owner = Owner::of(&server).await;
+    let content = dated("2021:03:04 10:00:00");
+    owner.put("a", content.clone()).await;
+    stored(&server, "packs").iter().for_each(|pack| std::fs::write(pack, "damaged").unwrap());
+    owner.ok("mv a a.jpg").await;
+    assert_eq!(owner.shows(&["a.jpg"]).await["photos"][0]["dateSource"], "mtime");
+    owner.put("healed", content).await;
+    owner.ok("admin index rebuild").await;
+    assert_eq!(owner.get("photos").await["photos"][0]["takenAt"], "2021-03-04T10:00:00");
+
+    let before = owner.get("photos/clusters").await;
+    owner.ok("admin index rebuild").await;
+    assert_eq!(owner.get("photos/clusters").await, before);
+}
+
+#[tokio::test]
+async fn a_load_after_a_crash_drops_what_was_deleted_meanwhile() {
     let mut server = Server::start().await;
     let owner = Owner::of(&server).await;
     owner.put("a.jpg", dated("2021:03:04 10:00:00")).await;
-    let before = owner.counts(1).await;
-    owner.ok("admin index rebuild").await;
-    assert_eq!(owner.get("photos/clusters").await, before);
-
-    // The process dies before it has saved a checkpoint, and most likely before it has seen these.
-    let ops = json!([{"op": "delete", "path": "a.jpg"}]);
-    owner.put("b.jpg", dated("2021:03:05 10:00:00")).await;
+    owner.put("b", dated("2021:03:05 10:00:00")).await;
+    owner.counts(1).await;
+    // With no store it cannot get past this commit, and it has saved no checkpoint yet.
+    let (store, away) = (server.data_dir().join("store"), server.data_dir().join("away"));
+    std::fs::rename(&store, &away).unwrap();
+    let ops =
+        json!([{"op": "move", "path": "b", "to": "b.jpg"}, {"op": "delete", "path": "a.jpg"}]);
     owner.api.post(&owner.route("commit"), json!({"ops": ops})).await.ok();
+    let is_stuck = |it: &Value| it["consumer"] == "photos" && it["error"].is_string();
+    owner.when("/v1/admin/index", |status| list(&status["consumers"]).iter().any(is_stuck)).await;
     server.kill();
+    std::fs::rename(away, store).unwrap();
     server.restart().await;
     Owner::of(&server).await.shows(&["b.jpg"]).await;
+}
+
+#[tokio::test]
+async fn the_long_poll_takes_in_a_namespace_that_is_made_while_it_waits() {
+    let server = Server::start().await;
+    let owner = Owner::of(&server).await;
+    let add = async {
+        wait_until("the poll to wait", async || {
+            server.metric("tidemark_long_polls", &[]).await == Some(1.0)
+        })
+        .await;
+        owner.ok("namespace add new").await;
+        owner.device.write("a.jpg", dated("2021:03:04 10:00:00"));
+        owner.ok("put a.jpg --namespace new").await;
+    };
+    let (woken, ()) = tokio::join!(owner.api.get("/v1/photos/timelines?since=0&wait=300"), add);
+    assert_eq!(woken.ok()["timelines"][1]["photosCount"], 1);
 }
 
 #[tokio::test]

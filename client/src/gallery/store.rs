@@ -1,6 +1,7 @@
 //! The replica, in SQLite. Each transaction moves one timeline from one [`Standing`] to the next, and
 //! does nothing if another process has moved it first.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -130,20 +131,21 @@ impl Store {
         Ok(listed.and(versions.collect::<Option<Vec<_>>>()).map(Timelines::version_of))
     }
 
-    /// Forgets the namespaces that are not listed, and makes room for those that are new.
-    pub(super) fn keep_only(&self, listed: &[Timeline]) -> Result<()> {
+    /// Forgets the namespaces that are not listed, which it gives, and makes room for those that are new.
+    pub(super) fn keep_only(&self, listed: &[Timeline]) -> Result<Vec<NamespaceId>> {
         self.atomically(TransactionBehavior::Immediate, || {
             let mut statement = self.0.prepare_cached("SELECT namespace FROM timelines")?;
             let known = statement.query_map([], |row| row.get(0))?;
-            let mut gone = known.collect::<rusqlite::Result<std::collections::HashSet<i64>>>()?;
+            let mut gone = known.collect::<rusqlite::Result<HashSet<i64>>>()?;
             for timeline in listed.iter().filter(|it| !gone.remove(&key(it.namespace_id))) {
                 self.stand(
                     timeline.namespace_id,
                     if timeline.version == 0 { Standing::At(0) } else { Standing::Empty },
                 )?;
             }
-            gone.into_iter().try_for_each(|namespace| self.forget(namespace))?;
-            self.run("UPDATE client SET has_listed = 1 WHERE NOT has_listed", [])
+            gone.iter().try_for_each(|namespace| self.forget(*namespace))?;
+            self.run("UPDATE client SET has_listed = 1 WHERE NOT has_listed", [])?;
+            Ok(gone.into_iter().map(|key| NamespaceId(key.cast_unsigned())).collect())
         })
     }
 

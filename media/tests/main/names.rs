@@ -96,6 +96,13 @@ fn a_second_photo_of_a_name_does_not_take_the_firsts_sidecar() {
 }
 
 #[test]
+fn one_of_a_numbered_series_does_not_stand_for_them_all() {
+    for stem in ["frame.0001", "export(12)"] {
+        assert_eq!(takeout::photo_prefix(&format!("{stem}.json")).as_deref(), Some(stem));
+    }
+}
+
+#[test]
 fn a_sidecar_gives_its_capture_time_and_not_that_of_the_upload() {
     let upload = r#""creationTime": {"timestamp": "1700000000"}"#;
     let taken = |timestamp| {

@@ -5,7 +5,7 @@ json! {
     pub struct Album {
         pub album_id: AlbumId,
         pub name: String,
-        /// Counts also the photos that do not show now, because they are deleted or out of the caller's reach.
+        /// Counts also the photos that do not show now, because they are in the trash or out of the caller's reach.
         pub member_count: u32,
         pub created_at: Time,
         pub changed_at: Time,

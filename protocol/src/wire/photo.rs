@@ -143,6 +143,9 @@ json! {
     }
 }
 
+/// Marks a reply that is no thumbnail of the file.
+pub const PLACEHOLDER_HEADER: &str = "tidemark-placeholder";
+
 impl ThumbnailSize {
     /// The most pixels along the longer side.
     pub fn edge(self) -> u32 {

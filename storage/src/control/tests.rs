@@ -120,13 +120,14 @@ fn a_change_of_members_wakes_only_the_one_whom_it_concerns() {
     world.run(Command::AddNamespace { namespace: team.clone(), claim: None }).unwrap();
     let set = |role| RosterChange::Set { name: name.clone(), role };
     world.run(Command::ChangeRoster(team.id, ANN, set(MemberRole::Editor))).unwrap();
-    let remove = RosterChange::Remove { name: name.clone() };
+    let (remove, untouched) =
+        (RosterChange::Remove { name: name.clone() }, world.control.revision.of_account(ANN));
     for (by, change) in [(BOB, RosterChange::Accept), (ANN, set(MemberRole::Viewer)), (ANN, remove)]
     {
         world.run(Command::ChangeRoster(team.id, by, change)).unwrap();
         let revision = &world.control.revision;
         assert_eq!([revision.of_account(BOB), revision.of_namespaces()], [revision.get(); 2]);
-        assert_eq!(revision.of_account(ANN), 0);
+        assert_eq!(revision.of_account(ANN), untouched);
     }
 }
 

@@ -8,7 +8,7 @@ use tidemark_raft::Fault;
 use super::{Cluster, Day, Delta, Facts, Photo, Timeline};
 use crate::Paging;
 use crate::content::ContentId;
-use crate::error::{Result, refuse};
+use crate::error::{Result, refuse, reply};
 use crate::namespace::Reader;
 
 /// A snapshot's page ends with the cluster that reaches this many.
@@ -34,7 +34,10 @@ pub struct Outline {
 pub enum Member {
     Photo(Photo),
     Forwarded(EntryId),
+    /// Deleted, or no photo now.
     Hidden,
+    /// Expired, so it can never show again.
+    Gone,
 }
 
 impl From<Period> for Span {
@@ -104,9 +107,12 @@ impl Reader<'_> {
     }
 
     pub fn member(&self, id: EntryId) -> Result<Member> {
-        Ok(match self.photo(id)? {
-            Some(photo) => Member::Photo(photo),
-            None => self.forwarded(id)?.map_or(Member::Hidden, Member::Forwarded),
+        if let Some(photo) = self.photo(id)? {
+            return Ok(Member::Photo(photo));
+        }
+        Ok(match self.forwarded(id)? {
+            Some(to) => Member::Forwarded(to),
+            None => reply(self.tree().entry(id))?.map_or(Member::Gone, |_| Member::Hidden),
         })
     }
 
@@ -150,13 +156,11 @@ impl Reader<'_> {
         &self,
         folder: EntryId,
         start: &str,
-    ) -> Result<Vec<(String, EntryId)>, Fault> {
-        let start = self.head.case.fold(start);
-        let found = self.keys().children(folder).and(start.as_bytes()).each(self.state, &[]);
-        found
-            .map(|pair| {
-                pair.map(|(rest, id)| (format!("{start}{}", String::from_utf8_lossy(&rest)), id))
-            })
-            .collect()
+    ) -> impl Iterator<Item = Result<(String, EntryId), Fault>> {
+        let start = self.head.case.fold(start).into_owned();
+        let found = self.keys().children(folder).and(&start).each(self.state, &[]);
+        found.map(move |pair| {
+            pair.map(|(rest, id)| (format!("{start}{}", String::from_utf8_lossy(&rest)), id))
+        })
     }
 }
