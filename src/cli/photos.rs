@@ -305,9 +305,5 @@ async fn find_paths(photos: &mut [Listed]) -> Result<()> {
         };
         anyhow::Ok(())
     };
-    stream::iter(photos)
-        .map(|listed| find(listed))
-        .buffer_unordered(PARALLEL_PATHS)
-        .try_collect()
-        .await
+    stream::iter(photos).map(find).buffer_unordered(PARALLEL_PATHS).try_collect().await
 }

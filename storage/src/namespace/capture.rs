@@ -3,7 +3,7 @@
 //! An event holds only its entry as it left it. The value before, and all that was below a folder when
 //! it was deleted or restored, come from the namespace's past, which is kept for as long as any event.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map};
 use std::fmt;
 use std::str::FromStr;
 
@@ -242,10 +242,10 @@ impl Reader<'_> {
             let Some(link) = entry.link.as_ref().filter(|_| entry.tombstone.is_none()) else {
                 continue;
             };
-            if !folders.contains_key(&link.parent) {
+            if let hash_map::Entry::Vacant(unmet) = folders.entry(link.parent) {
                 let folder = self.keys().entry(link.parent).require(self.state)?;
                 let path = tree.is_visible(&folder)?.then(|| tree.path_of(&folder)).transpose()?;
-                folders.insert(link.parent, path);
+                unmet.insert(path);
             }
             if let Some(path) = &folders[&link.parent] {
                 let mut row = row(link, child_path(path, &entry), &entry, entry.version().cloned());
