@@ -23,8 +23,8 @@ use crate::service::{Result, Scope, Service, query, unexpected};
 pub(super) const SNAPSHOT_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// In one command, so that commits never wait long behind it.
-const TRIMMED_EVENTS: u64 = 500;
-const CHORES: usize = 160;
+const TRIMMED_EVENTS: u64 = 250;
+const CHORES: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Mode {

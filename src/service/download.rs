@@ -41,6 +41,7 @@ impl Access {
     /// A frame for each hash, and the length of them all.
     pub(crate) async fn get_batch(&self, hashes: Vec<Hash>) -> Result<(u64, Download)> {
         check_batch(&hashes)?;
+        self.scope.service.crowding.count_downloads(hashes.len());
         let placements = self.ask(query::Locate { hashes, only_clean: !self.is_owner() }).await?;
         let content_bytes: u64 = placements.iter().map(|placed| u64::from(placed.chunk.size)).sum();
         if content_bytes > limits::BATCH_BYTES {

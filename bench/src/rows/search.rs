@@ -152,21 +152,23 @@ pub(super) async fn cost(rig: &Rig) -> Result<Vec<Figure>> {
         .await?;
     let (name, goal) = ("search off", Goal::Times(0.9));
     Ok(vec![
-        sides.figure("Syncing the source tree up", name, Unit::Seconds, |it| it.0).goal(goal),
-        sides.figure("Commits just afterwards", name, Unit::PerSecond, |it| it.1).goal(goal),
+        sides.figure("Syncing the source tree up", name, Unit::Seconds, |it| it[0]).goal(goal),
+        sides.figure("And then down", name, Unit::Seconds, |it| it[1]).goal(goal),
+        sides.figure("Commits just afterwards", name, Unit::PerSecond, |it| it[2]).goal(goal),
     ])
 }
 
-async fn busy(trial: &Trial<'_>, settings: Settings) -> Result<(f64, f64)> {
+async fn busy(trial: &Trial<'_>, settings: Settings) -> Result<[f64; 3]> {
     let (service, folder) = (Service::with(trial, settings).await?, trial.dir.join("source"));
     copy_tree(&trial.rig.peers.join(trial.rig.scale.tree), &folder)?;
     rustix::fs::sync();
-    let (syncing, ()) = timed(service.sync_once(trial, &folder)).await?;
+    let (up, ()) = timed(service.sync_once(trial, &folder)).await?;
+    let (down, ()) = timed(service.sync_once(trial, &trial.folder("copy")?)).await?;
     let commits = Commits::over(service, 16).await?;
     let writers = try_join_all((0..256).map(|index| commits.writer(0, index))).await?;
     let (_, measured) = load::measure(&trial.rig.scale, writers, Writer::commit).await?;
     if settings.is_empty() {
         commits.service.indexed().await?;
     }
-    Ok((syncing, measured.per_second))
+    Ok([up, down, measured.per_second])
 }
