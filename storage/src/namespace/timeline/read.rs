@@ -107,11 +107,12 @@ impl Reader<'_> {
     }
 
     pub fn member(&self, id: EntryId) -> Result<Member> {
-        if let Some(photo) = self.photo(id)? {
-            return Ok(Member::Photo(photo));
+        // First, since the timeline may not know yet that the file has left.
+        if let Some(to) = self.forwarded(id)? {
+            return Ok(Member::Forwarded(to));
         }
-        Ok(match self.forwarded(id)? {
-            Some(to) => Member::Forwarded(to),
+        Ok(match self.photo(id)? {
+            Some(photo) => Member::Photo(photo),
             None => reply(self.tree().entry(id))?.map_or(Member::Gone, |_| Member::Hidden),
         })
     }
