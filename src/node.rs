@@ -14,6 +14,7 @@ mod tls;
 mod whereabouts;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use tidemark_raft::Host;
@@ -36,7 +37,9 @@ use crate::service::Service;
 use crate::{jobs, scan, search};
 
 /// How long a stop waits to write the audit log, as when there is no quorum.
-const LAST_WRITE: std::time::Duration = std::time::Duration::from_secs(2);
+const LAST_WRITE: Duration = Duration::from_secs(2);
+
+const FIRST_PASS: Duration = Duration::from_secs(5);
 
 /// Serves until `stop` resolves, the node is removed from its cluster, or the database fails.
 pub(crate) async fn run(config: Config, stop: impl Future<Output = ()>) -> Result<()> {
@@ -100,7 +103,12 @@ async fn serve(
     tokio::spawn(search::run(service.clone()));
     tokio::spawn(crate::photos::run(service.clone()));
     tokio::spawn(jobs::scrub::run(service.clone()));
-    tokio::spawn(jobs::maintenance::run(service.clone()));
+    let passed = CancellationToken::new();
+    tokio::spawn(jobs::maintenance::run(service.clone(), passed.clone()));
+    if first_start {
+        // It takes a moment, and under a tiny retention would take the very first events.
+        tokio::time::timeout(FIRST_PASS, passed.cancelled()).await.ok();
+    }
     let serving = tokio::spawn(listener::serve(
         listener,
         tls.as_ref().map(Tls::acceptor),

@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use tidemark_protocol::wire::{GcCounts, GcReport, GcReports};
 use tidemark_protocol::{Code, Problem};
 use tidemark_raft::GroupId;
 use tidemark_storage::control::{Namespace, Topology};
 use tidemark_storage::{Clock, Paging, control, shard};
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 use super::collect::Mode;
 use crate::node::groups::errand::Errand;
@@ -32,13 +33,14 @@ const LISTED_ERRORS: usize = 10;
 /// How soon a new leader notices that it is one.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
-/// Looks after the groups that this node leads, so that each is looked after by one node.
-pub(crate) async fn run(service: Arc<Service>) {
+/// Looks after the groups that this node leads, so that each is looked after by one node. `passed` is
+/// cancelled once a pass has ended.
+pub(crate) async fn run(service: Arc<Service>, passed: CancellationToken) {
     let groups = &service.groups;
     // A long pass must not hold the ticks up, or the next would look like a jump of the clock.
     let ticks = each_period(&service, Clock::TICK, |due| tick(&service, due));
     let passes = each_period(&service, service.policy.gc_interval, |due| {
-        pass_over(&service, due, Mode::Scheduled)
+        pass_over(&service, due, Mode::Scheduled).inspect(|_| passed.cancel())
     });
     let both = async {
         // Waits for the elections that follow a start.
