@@ -23,7 +23,7 @@ async fn a_passphrase_works_however_it_was_saved_and_a_wrong_one_is_told_so() {
 
     let saved = format!(
         "\u{feff}{} \r\n\r\n",
-        PASSPHRASE.replace('\u{e4}', "a\u{308}").replace(' ', "\u{a0} ")
+        PASSPHRASE.replace('\u{e4}', "a\u{308}").replace(' ', "\u{a0}")
     );
     with("backup", saved.as_bytes()).await.ok();
     with("backup list", &Vec::from_iter(saved.encode_utf16().flat_map(u16::to_le_bytes)))

@@ -23,9 +23,8 @@ impl From<String> for Passphrase {
     fn from(text: String) -> Self {
         // A line break stays, so that a file of several lines can be refused.
         let is_space = |it: char| it.is_whitespace() && !matches!(it, '\n' | '\r');
-        let words = text.trim_start_matches('\u{feff}').trim().split(is_space);
-        let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
-        Self(Case::Sensitive.fold(&words.join(" ")).into_owned())
+        let text = text.trim_start_matches('\u{feff}').trim().replace(is_space, " ");
+        Self(Case::Sensitive.fold(&text).into_owned())
     }
 }
 
