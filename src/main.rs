@@ -9,6 +9,7 @@ mod backup;
 mod cli;
 #[cfg(feature = "server")]
 mod gentle;
+mod grouping;
 #[cfg(feature = "server")]
 mod jobs;
 #[cfg(feature = "server")]

@@ -13,9 +13,10 @@ use tidemark_protocol::wire::Version;
 use tidemark_protocol::{EntryId, Name, Path, VersionId};
 
 use super::output::{Output, to_stdout};
-use super::remote::{NamespaceArg, Remote, RemotePath, by_namespace};
+use super::remote::{NamespaceArg, Remote, RemotePath};
 use super::report::Report;
 use super::{history, zip};
+use crate::grouping::by_namespace;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

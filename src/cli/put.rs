@@ -15,8 +15,9 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::claims::Claims;
 use super::output::Output;
-use super::remote::{Destination, NamespaceArg, Remote, RemotePath, by_namespace};
+use super::remote::{Destination, NamespaceArg, Remote, RemotePath};
 use super::report::Report;
+use crate::grouping::by_namespace;
 
 #[derive(clap::Args)]
 #[command(override_usage = "tidemark put [OPTIONS] <LOCAL>... [REMOTE]")]

@@ -1,6 +1,5 @@
 //! Places on the server as users type them: a namespace, a path in it, and where a copy lands.
 
-use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -9,6 +8,7 @@ use tidemark_protocol::wire::{Commit, Committed, Entry, Namespace, Op, Outcome};
 use tidemark_protocol::{Case, Code, Name, NameError, NamespaceId, Path};
 
 use super::connection;
+use crate::grouping::by_namespace;
 
 #[derive(clap::Args)]
 pub(super) struct NamespaceArg {
@@ -162,14 +162,6 @@ impl Remote {
         }
         Ok(Destination { path: to.path.clone(), entry, is_folder })
     }
-}
-
-pub(super) fn by_namespace<T>(
-    items: impl IntoIterator<Item = (NamespaceId, T)>,
-) -> BTreeMap<NamespaceId, Vec<T>> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    items.into_iter().for_each(|(namespace, item)| groups.entry(namespace).or_default().push(item));
-    groups
 }
 
 /// The last argument of `put`, `cp` or `mv`: a folder to go into, or else a new name.

@@ -16,6 +16,7 @@ use tidemark_text::{Query, Snippet, snippet};
 use super::document::{Key, Stamp, Summary};
 use super::index::Scoped;
 use crate::auth::Caller;
+use crate::grouping::by_namespace;
 use crate::node::groups::errand::{Errand, read, report};
 use crate::service::{Access, Result, Service, blocking, query, unless_absent};
 use crate::views::Placement;
@@ -203,11 +204,8 @@ impl Searcher<'_> {
         wanted: usize,
         seen: &mut HashSet<EntryId>,
     ) -> Result<(usize, Vec<(Summary, Row)>)> {
-        let mut by_namespace: HashMap<_, Vec<_>> = HashMap::new();
-        for Summary { key: Key { id, .. }, .. } in suggested {
-            by_namespace.entry(id.namespace).or_default().push(*id);
-        }
-        let asks = by_namespace.into_iter().filter_map(|(namespace, ids)| {
+        let ids = by_namespace(suggested.iter().map(|it| (it.key.id.namespace, it.key.id)));
+        let asks = ids.into_iter().filter_map(|(namespace, ids)| {
             Some(self.places.get(&namespace)?.access.ask(query::RowsOf { ids }))
         });
         let rows: HashMap<_, _> =

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use tidemark_media::Kind;
-use tidemark_protocol::{AlbumId, Code, Cursor, EntryId, NamespaceId, Problem, limits, wire};
+use tidemark_protocol::{AlbumId, Code, Cursor, EntryId, Problem, limits, wire};
 use tidemark_storage::Paging;
 use tidemark_storage::namespace::timeline::{Member, Photo, Span};
 use tidemark_storage::namespace::{Action, AlbumOp, Author, Done};
@@ -11,6 +11,7 @@ use tidemark_storage::namespace::{Action, AlbumOp, Author, Done};
 use super::mounts::FORWARD_HOPS;
 use super::photos::shown;
 use super::{Access, Result, Scope, query, unexpected, unless_absent};
+use crate::grouping::by_namespace;
 
 /// A member by the id that it was added under, and by the one that shares and moves have given it.
 struct Traced {
@@ -18,15 +19,6 @@ struct Traced {
     now: EntryId,
     /// Never `Forwarded`.
     found: Member,
-}
-
-fn by_namespace<T>(
-    items: impl IntoIterator<Item = T>,
-    id: impl Fn(&T) -> EntryId,
-) -> BTreeMap<NamespaceId, Vec<T>> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    items.into_iter().for_each(|item| groups.entry(id(&item).namespace).or_default().push(item));
-    groups
 }
 
 impl Access {
@@ -83,7 +75,7 @@ impl Access {
 
     /// By the tree, since a photo that has just been put may not be in the timeline yet.
     async fn check_photos(&self, ids: &[EntryId]) -> Result<()> {
-        for (namespace, ids) in by_namespace(ids.iter().copied(), |id| *id) {
+        for (namespace, ids) in by_namespace(ids.iter().map(|id| (id.namespace, *id))) {
             let access = self.scope.service.access(self.caller.clone(), namespace).await?;
             let rows =
                 BTreeMap::from_iter(access.ask(query::RowsOf { ids: ids.clone() }).await?.rows);
@@ -107,7 +99,8 @@ impl Access {
         limit: usize,
     ) -> Result<wire::Photos> {
         let (service, mut photos) = (&self.scope.service, Vec::new());
-        for (namespace, members) in by_namespace(self.scope.trace(id).await?, |member| member.now) {
+        let traced = self.scope.trace(id).await?.into_iter();
+        for (namespace, members) in by_namespace(traced.map(|it| (it.now.namespace, it))) {
             if unless_absent(service.access(self.caller.clone(), namespace).await)?.is_some() {
                 photos.extend(members.into_iter().filter_map(|member| match member.found {
                     Member::Photo(photo) => Some(photo),
@@ -132,7 +125,8 @@ impl Scope {
             Vec::from_iter(members.map(|id| Traced { added: id, now: id, found: Member::Gone }));
         let mut traced = Vec::new();
         for _ in 0..FORWARD_HOPS {
-            for (namespace, members) in by_namespace(std::mem::take(&mut open), |member| member.now)
+            for (namespace, members) in
+                by_namespace(open.drain(..).map(|it| (it.now.namespace, it)))
             {
                 let Some(scope) = unless_absent(self.service.scope(namespace).await)? else {
                     traced.extend(members);

@@ -76,9 +76,7 @@ impl Service {
                 .flatten()
                 .zip(&cursors)
                 .map(|(access, cursor)| access.wait_past(*cursor));
-            let mut waits = FuturesUnordered::from_iter(waits).chain(stream::pending());
-            let any = async { waits.next().await.unwrap_or(Ok(())) };
-            let woken = self.park(&caller, deadline, any).await?;
+            let woken = self.park(&caller, deadline, first_of(waits.collect())).await?;
             caller = self.directory.caller(caller.token).await?;
             if !woken {
                 return Ok(ready);
@@ -118,6 +116,14 @@ impl Service {
             () = self.stopping.cancelled() => Ok(false),
         }
     }
+}
+
+/// With none, it never resolves.
+pub(super) fn first_of<F: Future<Output = Result<()>>>(
+    waits: FuturesUnordered<F>,
+) -> impl Future<Output = Result<()>> {
+    let mut waits = waits.chain(stream::pending());
+    async move { waits.next().await.unwrap_or(Ok(())) }
 }
 
 /// Counts a long poll for as long as it waits, however it ends.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tidemark_protocol::wire::{self, ThumbnailSize};
 use tidemark_protocol::{Code, EntryId, Problem, VersionId, limits};
@@ -12,6 +11,7 @@ use tidemark_storage::namespace::timeline::{Outline, Photo, Span, merged_cluster
 use tidemark_storage::namespace::{Action, Target};
 use tokio::time::Instant;
 
+use super::feed::first_of;
 use super::query::{self, Query};
 use super::transfer::Recipient;
 use super::{Access, Result, Service};
@@ -124,10 +124,7 @@ impl Service {
                 .iter()
                 .zip(&timelines)
                 .map(|(access, it)| access.wait_for_timeline(it.version));
-            let mut waits = FuturesUnordered::from_iter(waits).chain(stream::pending());
-            let woken = self
-                .park(&caller, deadline, async { waits.next().await.unwrap_or(Ok(())) })
-                .await?;
+            let woken = self.park(&caller, deadline, first_of(waits.collect())).await?;
             (caller, may_wait) =
                 (self.directory.caller(caller.token).await?, woken && Instant::now() < deadline);
         }
