@@ -17,6 +17,7 @@ use std::{io, thread};
 use futures::{Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedMutexGuard, oneshot};
 
 use self::apply::Applier;
@@ -45,6 +46,28 @@ type Job = Box<dyn FnOnce(&mut Applier) + Send>;
 pub(crate) struct StateMachine {
     /// Each handle has at most one job waiting.
     jobs: mpsc::Sender<Job>,
+    /// After `jobs`, so that the thread has been told to end.
+    _thread: Arc<Awaited>,
+}
+
+/// A thread that its runtime waits for. It may hold the last reference to the database, and RocksDB
+/// must have closed before the process exits and destroys that library's globals.
+struct Awaited(Option<Joined>, Handle);
+
+struct Joined(Option<thread::JoinHandle<()>>);
+
+impl Drop for Awaited {
+    /// A runtime that is shutting down drops the closure instead, which joins just the same.
+    fn drop(&mut self) {
+        let thread = self.0.take();
+        self.1.spawn_blocking(move || drop(thread));
+    }
+}
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        self.0.take().map(thread::JoinHandle::join);
+    }
 }
 
 impl StateMachine {
@@ -60,11 +83,12 @@ impl StateMachine {
         let mut applier = Applier { space, applied, logic, marks, metrics };
         applier.report();
         let (jobs, queue) = mpsc::channel::<Job>();
-        thread::Builder::new().name(format!("raft-apply-{group}")).spawn(move || {
-            queue.into_iter().for_each(|job| job(&mut applier));
-            drop((applier, in_use));
-        })?;
-        Ok(Self { jobs })
+        let thread =
+            thread::Builder::new().name(format!("raft-apply-{group}")).spawn(move || {
+                queue.into_iter().for_each(|job| job(&mut applier));
+                drop((applier, in_use));
+            })?;
+        Ok(Self { jobs, _thread: Arc::new(Awaited(Some(Joined(Some(thread))), Handle::current())) })
     }
 
     async fn run<T: Send + 'static>(
