@@ -19,6 +19,7 @@ mod openapi;
 mod photos;
 mod public;
 mod records;
+mod regions;
 mod reply;
 mod search;
 mod sessions;
@@ -69,6 +70,7 @@ pub(crate) fn router(
         audit::routes(),
         backup::routes(),
         cluster::routes(),
+        regions::routes(),
         tree::routes(),
         history::routes(),
         sharing::routes(),
@@ -123,12 +125,14 @@ async fn observe(State(app): State<App>, mut request: Request, next: Next) -> Re
     let matched = request.extensions().get::<MatchedPath>().cloned();
     let start = Instant::now();
     let body_read = BodyRead::track(&mut request);
+    let signpost = regions::Signpost::new(&request);
     let mut response = match &matched {
         Some(route) if route.as_str().starts_with(audit::ADMIN_ROUTES) => {
             Box::pin(audit::recorded(app.clone(), request, next)).await
         }
         _ => next.run(request).await,
     };
+    signpost.set_up(&app.service, &mut response);
     if body_read.is_some_and(|read| !read.get()) {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }

@@ -23,6 +23,7 @@ mod namespace;
 mod output;
 mod photos;
 mod put;
+mod region;
 mod remote;
 mod report;
 mod rewind;
@@ -130,6 +131,9 @@ enum Command {
     /// Grow, inspect and repair a cluster
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Pair two clusters, and move the home between them
+    #[command(subcommand)]
+    Region(region::Command),
     /// What a server starts to parse one document
     #[cfg(feature = "server")]
     #[command(hide = true)]
@@ -177,6 +181,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Namespace(command) => as_client(command.run(out)),
         Command::Admin(command) => as_client(command.run(out)),
         Command::Cluster(command) => as_client(command.run(out)),
+        Command::Region(command) => as_client(command.run(out)),
     };
     result.unwrap_or_else(|error| failure::report(&error, out))
 }

@@ -19,6 +19,8 @@ mod node;
 #[cfg(feature = "server")]
 mod photos;
 #[cfg(feature = "server")]
+mod regions;
+#[cfg(feature = "server")]
 mod scan;
 #[cfg(feature = "server")]
 mod search;

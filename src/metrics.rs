@@ -6,6 +6,7 @@ use prometheus::{
 };
 use tidemark_protocol::wire::GcReport;
 
+use crate::regions;
 use crate::views::Gauges;
 
 pub(crate) struct Metrics {
@@ -27,6 +28,7 @@ pub(crate) struct Metrics {
     pub(crate) inconsistencies: IntCounter,
     pub(crate) collection: Collection,
     pub(crate) views: Gauges,
+    pub(crate) regions: regions::Gauges,
 }
 
 /// Counted on the node that led each pass.
@@ -100,6 +102,7 @@ impl Metrics {
             )?,
             collection: Collection::new(&registry)?,
             views: Gauges::new(&registry)?,
+            regions: regions::Gauges::new(&registry)?,
             registry,
         })
     }

@@ -8,8 +8,10 @@ pub(crate) mod groups;
 mod keyring;
 mod linger;
 mod listener;
+mod port;
 mod rescue;
 pub(crate) mod restore;
+mod ticket;
 mod tls;
 mod whereabouts;
 
@@ -18,6 +20,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use tidemark_raft::Host;
+use tidemark_storage::control::Pairing;
 use tokio::net::TcpSocket;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -27,14 +30,17 @@ pub(crate) use self::config::{Config, LogFormat, TlsMode};
 use self::data::DataDir;
 use self::groups::Groups;
 pub(crate) use self::keyring::Keyring;
+pub(crate) use self::port::{Bound, Port, is_loopback};
 pub(crate) use self::rescue::recover_admin;
+pub(crate) use self::ticket::{Admits, Ticket};
 use self::tls::Tls;
 pub(crate) use self::whereabouts::Whereabouts;
 use crate::api::{self, Front};
 use crate::metrics::Metrics;
+use crate::regions::Regions;
 use crate::search::Search;
 use crate::service::Service;
-use crate::{jobs, scan, search};
+use crate::{jobs, regions, scan, search};
 
 /// How long a stop waits to write the audit log, as when there is no quorum.
 const LAST_WRITE: Duration = Duration::from_secs(2);
@@ -82,15 +88,19 @@ async fn serve(
         () = groups.host.expelled() => bail!(cluster::REMOVED),
         () = &mut stop => return Ok(()),
     }
-    let parts = founding::resume(whereabouts, data, &groups).await?;
+    let parts = founding::resume(whereabouts, data, &groups, config.pair.as_ref()).await?;
     cluster.settle().await?;
     let id = groups.peek_control(|control| control.cluster()).await?.context("no cluster")?.id;
     let search = Search::new(config.search.clone(), data.index()?, format!("tidemark-{id}"))?;
-    let service =
-        Service::new(cluster.clone(), parts, config.policy, search, metrics, stopping.clone());
+    let fingerprint = tls.as_ref().and_then(|tls| tls.own_fingerprint);
+    let regions = Regions::new(Port::for_regions(&config, data), fingerprint);
+    let (policy, ends) = (config.policy, stopping.clone());
+    let service = Service::new(cluster.clone(), parts, policy, (search, regions), metrics, ends);
     let first_start = founding::ensure_admin(&service, data).await?;
     let mut membership = AbortOnDropHandle::new(tokio::spawn(cluster.run(&service)));
 
+    // Not ended by `stopping`: the requests that are finishing need the lease.
+    let _regions = AbortOnDropHandle::new(tokio::spawn(regions::run(service.clone())));
     let router = api::router(service.clone(), front, config.cors_origins.clone());
     let _chores = AbortOnDropHandle::new(tokio::spawn(chores(service.clone(), data.clone())));
     if let Some(schedule) = config.backup.clone() {
@@ -118,7 +128,7 @@ async fn serve(
     ));
 
     tracing::info!(%url, node = %groups.host.node_id(), data = config.data.to_str(), "ready");
-    greet(&url, data, tls.as_ref(), first_start);
+    greet(&url, data, tls.as_ref(), first_start, groups.accord().pairing.as_ref());
     data.announce(&url)?;
 
     let failure = tokio::select! {
@@ -163,7 +173,13 @@ fn bind(config: &Config) -> std::io::Result<tokio::net::TcpListener> {
     socket.listen(BACKLOG)
 }
 
-fn greet(url: &str, data: &DataDir, tls: Option<&Tls>, first_start: bool) {
+fn greet(
+    url: &str,
+    data: &DataDir,
+    tls: Option<&Tls>,
+    first_start: bool,
+    pairing: Option<&Pairing>,
+) {
     let pin = tls.and_then(|tls| tls.own_fingerprint);
     let mut text = format!("Tidemark is serving at {url}\n");
     if first_start {
@@ -178,6 +194,12 @@ fn greet(url: &str, data: &DataDir, tls: Option<&Tls>, first_start: bool) {
         );
     } else if let Some(pin) = pin {
         text += &format!("Its certificate's fingerprint is {pin}\n");
+    }
+    if let Some([own, other]) = pairing.map(|pairing| &pairing.terms.names) {
+        text += &format!(
+            "This is the region {own}, paired with {other}. Both take the same accounts and tokens; \
+             see `tidemark region status`.\n"
+        );
     }
     // Nobody may be reading, and that is no reason to stop serving.
     std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()).ok();

@@ -18,6 +18,7 @@ mod download;
 mod feed;
 mod history;
 mod hold;
+mod home;
 mod intake;
 mod job;
 mod limits;
@@ -33,6 +34,7 @@ mod sessions;
 mod sharing;
 mod signed;
 mod snapshot;
+mod stock;
 mod store_move;
 mod transfer;
 mod upload;
@@ -44,10 +46,11 @@ use std::time::{Duration, SystemTime};
 
 use tidemark_protocol::{Code, NamespaceId, Problem, Time, wire};
 use tidemark_raft::{GroupId, View};
+use tidemark_storage::Refusal;
 use tidemark_storage::content::{Key, Packer, Store, StoreError};
+use tidemark_storage::control::Namespace;
 use tidemark_storage::namespace::request::{Asker, Prepared};
 use tidemark_storage::namespace::{Action, Done, Reader, Retention};
-use tidemark_storage::{Refusal, shard};
 use tokio::sync::{Mutex, MutexGuard, Semaphore};
 use tokio_util::sync::CancellationToken;
 
@@ -58,11 +61,13 @@ pub(crate) use self::capture::Start;
 pub(crate) use self::carrier::Pace;
 pub(crate) use self::download::{Download, Opened};
 pub(crate) use self::history::Plan;
+use self::home::Source;
 pub(crate) use self::limits::{Allowance, Held, Timeouts};
 pub(crate) use self::mounts::Place;
 use self::query::Query;
 pub(crate) use self::sessions::bad_page;
 pub(crate) use self::snapshot::Subject;
+pub(crate) use self::stock::{Care, Parcel};
 pub(crate) use self::upload::{Body, Checksum, PutFile};
 pub(crate) use self::visit::{Knock, Offer, for_visitor};
 pub(crate) use self::zip::Zip;
@@ -72,6 +77,7 @@ use crate::metrics::Metrics;
 use crate::node::groups::Groups;
 use crate::node::{Cluster, Keyring, Whereabouts};
 use crate::photos::Photos;
+use crate::regions::Regions;
 use crate::scan::Scanning;
 use crate::search::Search;
 use crate::views::Crowding;
@@ -123,6 +129,7 @@ pub(crate) struct Service {
     pub(crate) scanning: Scanning,
     pub(crate) crowding: Crowding,
     pub(crate) photos: Photos,
+    pub(crate) regions: Regions,
     gate: Gate,
     link_gate: Gate,
     link_key: LinkKey,
@@ -130,6 +137,8 @@ pub(crate) struct Service {
     audit: audit::Audit,
     /// A permit for each byte between the network and the store.
     intake_bytes: Arc<Semaphore>,
+    /// The same for the other region, apart so that a slow link holds up no upload.
+    region_bytes: Semaphore,
     /// So that callers who ask together share a snapshot.
     snapshot_turns: Turns,
     /// By owner.
@@ -156,6 +165,7 @@ impl Turns {
 pub(crate) struct Scope {
     pub(crate) service: Arc<Service>,
     space: Arc<Space>,
+    source: Source,
 }
 
 impl Service {
@@ -163,7 +173,7 @@ impl Service {
         cluster: Arc<Cluster>,
         foundation: Foundation,
         policy: Policy,
-        search: Search,
+        (search, regions): (Search, Regions),
         metrics: Arc<Metrics>,
         stopping: CancellationToken,
     ) -> Arc<Self> {
@@ -172,6 +182,7 @@ impl Service {
             directory: Directory::new(groups.clone(), foundation.wrapping.clone()),
             packer: Packer::new(foundation.store.clone()),
             intake_bytes: Arc::new(Semaphore::new(intake::NODE_BYTES)),
+            region_bytes: Semaphore::new(intake::NODE_BYTES),
             snapshot_turns: Turns::default(),
             quota_turns: Turns::default(),
             plans: Semaphore::new(history::PARALLEL_PLANS),
@@ -190,6 +201,7 @@ impl Service {
             crowding: Crowding::default(),
             photos: Photos::new(),
             search,
+            regions,
             cluster,
             groups,
             policy,
@@ -200,13 +212,18 @@ impl Service {
     }
 
     pub(crate) async fn scope(self: &Arc<Self>, id: NamespaceId) -> Result<Scope> {
-        Ok(Scope { service: self.clone(), space: self.directory.space(id).await? })
+        let space = self.directory.space(id).await?;
+        Ok(Scope { service: self.clone(), space, source: Source::AnyCopy })
     }
 }
 
 impl Scope {
     pub(crate) fn id(&self) -> NamespaceId {
         self.space.record.id
+    }
+
+    pub(crate) fn record(&self) -> &Namespace {
+        &self.space.record
     }
 
     /// What its root is called outside, where it needs a name.
@@ -225,25 +242,16 @@ impl Scope {
     /// Linearizable. For work that an errand has brought to a node with a replica.
     pub(crate) async fn view(&self) -> Result<View> {
         let lost = || Problem::new(Code::Unavailable, "this node's replica has fallen behind");
-        self.service.groups.view(self.shard()).await?.ok_or_else(lost)
-    }
-
-    pub(crate) async fn ask<Q: Query>(&self, query: Q) -> Result<Q::Answer> {
-        self.service.groups.ask(self.space.record.shard, self.id(), query).await
+        let view = self.service.groups.view(self.shard()).await?.ok_or_else(lost)?;
+        self.check_source().await.map(|()| view)
     }
 
     /// For a long read that nobody waits for. It gives way to requests.
     pub(crate) async fn ask_gently<Q: Query>(&self, query: Q) -> Result<Q::Answer> {
         let (id, view) = (self.id(), self.service.groups.view(self.shard()).await?);
         let Some(view) = view else { return self.ask(query).await };
+        self.check_source().await?;
         Ok(gently(move || query.run(&Reader::open(&view, id)?)).await?)
-    }
-
-    pub(crate) async fn propose(&self, action: Action) -> Result<Done> {
-        self.service
-            .groups
-            .propose(self.space.record.shard, shard::Command::Namespace(self.id(), action))
-            .await
     }
 
     /// Proposes something that shows to no caller, so that its unknown outcome is none of theirs.
@@ -267,7 +275,11 @@ impl Access {
     }
 
     pub(crate) async fn ask<Q: Query>(&self, query: Q) -> Result<Q::Answer> {
-        self.scope.ask(query).await
+        match self.scope.source {
+            Source::Home => self.scope.ask(query).await,
+            // A copy that is only behind would take a good cursor for a lost one.
+            Source::AnyCopy => self.ask_nearest(Code::CursorDiverged, query).await,
+        }
     }
 
     pub(crate) async fn commit(&self, request: wire::Commit) -> Result<wire::Committed> {

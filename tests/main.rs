@@ -8,6 +8,7 @@ mod faults;
 mod fuzz;
 pub mod harness;
 mod photos;
+mod regions;
 mod rest;
 mod search;
 mod sharing;

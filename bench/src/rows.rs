@@ -7,6 +7,7 @@ mod history;
 mod objects;
 mod photos;
 mod polls;
+mod regions;
 mod search;
 mod sync;
 
@@ -66,6 +67,8 @@ pub(crate) enum Row {
     Timeline,
     /// Thumbnails of 12-megapixel JPEGs, beside vipsthumbnail
     Thumbnails,
+    /// The lag of a second region, what it costs a commit, and a promotion
+    Regions,
 }
 
 impl Row {
@@ -99,6 +102,7 @@ impl Row {
             Self::SearchCost => search::cost(rig).await,
             Self::Timeline => photos::timeline(rig).await,
             Self::Thumbnails => photos::thumbnails(rig).await,
+            Self::Regions => regions::run(rig).await,
         }
     }
 }

@@ -8,29 +8,30 @@ use std::convert::Infallible;
 use std::error::Error as StdError;
 use std::io::Read;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use bytes::Bytes;
 use flate2::read::GzDecoder;
 use futures::StreamExt;
 use reqwest::header::{
-    AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, HeaderValue, LOCATION, RETRY_AFTER,
+    AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, HeaderName, HeaderValue, LOCATION, RETRY_AFTER,
 };
-use reqwest::{Body, StatusCode, redirect};
+use reqwest::{Body, StatusCode};
 use serde::de::DeserializeOwned;
 use tidemark_protocol::Problem;
+use tidemark_protocol::wire::{OTHER_REGION_HEADER, STALE_HEADER};
 use tokio::sync::Notify;
 
+use crate::endpoints::{Endpoint, Endpoints};
 use crate::request::{Request, Target};
 use crate::retry::Retries;
 use crate::throttle::Throttle;
-use crate::tls::{self, Rejection};
+use crate::tls::Rejection;
 use crate::{Config, Error, Result, ServerUrl, Trouble};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const KEEPALIVE: Duration = Duration::from_secs(15);
+const OTHER_REGION: HeaderName = HeaderName::from_static(OTHER_REGION_HEADER);
 
 /// Several times the largest page that the limits allow.
 const JSON_REPLY_BYTES: usize = 256 << 20;
@@ -42,10 +43,7 @@ pub struct Client(Arc<Shared>);
 struct Shared {
     config: Config,
     authorization: HeaderValue,
-    /// One for each URL.
-    pools: Vec<reqwest::Client>,
-    /// The index of the URL in use.
-    current: AtomicUsize,
+    endpoints: Endpoints,
     contact: AtomicBool,
     up: Throttle,
     down: Throttle,
@@ -63,11 +61,9 @@ impl Client {
         let mut authorization = HeaderValue::try_from(format!("Bearer {}", config.token))
             .map_err(|_| Error::Invalid("the token has a control character in it".to_owned()))?;
         authorization.set_sensitive(true);
-        let tls = tls::config(config.fingerprints.clone());
         Ok(Self(Arc::new(Shared {
             authorization,
-            pools: config.urls.iter().map(|url| pool(url, tls.clone())).collect::<Result<_>>()?,
-            current: AtomicUsize::new(0),
+            endpoints: Endpoints::new(&config)?,
             contact: AtomicBool::new(false),
             up: Throttle::new(config.upload_limit),
             down: Throttle::new(config.download_limit),
@@ -76,8 +72,12 @@ impl Client {
     }
 
     /// The URL that the next request will try first.
-    pub fn url(&self) -> &ServerUrl {
-        &self.0.config.urls[self.0.current.load(Relaxed)]
+    pub fn url(&self) -> ServerUrl {
+        self.0.endpoints.current().url.clone()
+    }
+
+    pub(crate) fn url_count(&self) -> usize {
+        self.0.endpoints.count()
     }
 
     pub fn config(&self) -> &Config {
@@ -115,57 +115,74 @@ impl Client {
         }
     }
 
-    /// Sends the request once, and gives the reply if its status is a success.
+    /// Sends the request once, and on to its home if that is the other region. Gives the reply if its
+    /// status is a success.
     pub(crate) async fn attempt(&self, request: &Request) -> Result<Reply> {
-        let node = Node { client: self.clone(), index: self.0.current.load(Relaxed) };
-        let sent = node.send(request).await;
+        let endpoints = &self.0.endpoints;
+        let mut reply = self.send(endpoints.choose(request), request, None).await?;
+        if let Some(location) = reply.other_home()
+            && let Some(home) = endpoints.redirected(request, location)
+        {
+            reply = self.send(home, request, Some(location.to_owned())).await?;
+        }
+        if reply.status().is_success() { Ok(reply) } else { Err(reply.refusal().await) }
+    }
+
+    async fn send(
+        &self,
+        to: Arc<Endpoint>,
+        request: &Request,
+        at: Option<String>,
+    ) -> Result<Reply> {
+        let node = Node { client: self.clone(), endpoint: to };
+        let sent = node.send(request, at).await;
         let contact = match &sent {
-            Ok(response) => response.status().is_server_error(),
+            Ok(response) => {
+                response.status().is_server_error()
+                    || response.headers().contains_key(OTHER_REGION_HEADER)
+            }
             Err(error) => error.is_outcome_unknown(),
         };
         self.0.contact.fetch_or(contact, Relaxed);
         let reply = Reply { node, response: sent? };
-        if reply.status().is_success() { Ok(reply) } else { Err(reply.refusal().await) }
+        if let Some(listed) = reply.header(OTHER_REGION) {
+            self.0.endpoints.learn(&reply.node.endpoint, listed, self.config());
+        }
+        Ok(reply)
     }
 }
 
-fn pool(url: &ServerUrl, tls: rustls::ClientConfig) -> Result<reqwest::Client> {
-    let builder = reqwest::Client::builder()
-        .user_agent(concat!("tidemark/", env!("CARGO_PKG_VERSION")))
-        .tls_backend_preconfigured(tls)
-        .redirect(redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .tcp_keepalive(KEEPALIVE)
-        .tcp_nodelay(true);
-    // A proxy from the environment would carry a plain request for this host off it.
-    let builder = if url.is_loopback() { builder.no_proxy() } else { builder };
-    builder.build().map_err(|error| Error::Invalid(root_cause(&error)))
-}
-
-fn root_cause(error: &dyn StdError) -> String {
+pub(crate) fn root_cause(error: &dyn StdError) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 /// The URL that one attempt uses.
 struct Node {
     client: Client,
-    index: usize,
+    endpoint: Arc<Endpoint>,
 }
 
 impl Node {
     fn url(&self) -> &ServerUrl {
-        &self.client.config().urls[self.index]
+        &self.endpoint.url
     }
 
-    async fn send(&self, request: &Request) -> Result<reqwest::Response> {
+    /// `at` is where a redirect has pointed, on this node.
+    async fn send(&self, request: &Request, at: Option<String>) -> Result<reqwest::Response> {
         let shared = &self.client.0;
-        let (pool, method) = (&shared.pools[self.index], request.method.clone());
+        let (pool, method) = (&self.endpoint.pool, request.method.clone());
         let mut builder = match &request.target {
             Target::Route(route) => pool
                 .request(method, format!("{}{route}", self.url()))
                 .header(AUTHORIZATION, &shared.authorization),
-            Target::Signed(url) => pool.request(method, url),
+            Target::Signed(url) => pool.request(method, at.as_ref().unwrap_or(url)),
         };
+        if shared.endpoints.is_curious() {
+            builder = builder.header(OTHER_REGION, "?");
+        }
+        if shared.config.accept_stale {
+            builder = builder.header(STALE_HEADER, "true");
+        }
         for (name, value) in &request.headers {
             builder = builder.header(name, value);
         }
@@ -206,11 +223,8 @@ impl Node {
         }))
     }
 
-    /// Requests that fail together move the client on once, not once each.
     fn abandon(&self) {
-        let shared = &self.client.0;
-        let next = (self.index + 1) % shared.pools.len();
-        _ = shared.current.compare_exchange(self.index, next, Relaxed, Relaxed);
+        self.client.0.endpoints.abandon(&self.endpoint);
     }
 
     fn trouble(&self, trouble: Trouble, detail: String, retry_after: Option<Duration>) -> Error {
@@ -247,7 +261,7 @@ impl Reply {
         self.response.status()
     }
 
-    pub(crate) fn header(&self, name: reqwest::header::HeaderName) -> Option<&str> {
+    pub(crate) fn header(&self, name: HeaderName) -> Option<&str> {
         self.response.headers().get(name)?.to_str().ok()
     }
 
@@ -317,8 +331,22 @@ impl Reply {
         })
     }
 
+    /// Where a region says that the home is. No other redirect is followed.
+    fn other_home(&self) -> Option<&str> {
+        let is_ours =
+            self.status() == StatusCode::TEMPORARY_REDIRECT && self.header(OTHER_REGION).is_some();
+        self.header(LOCATION).filter(|_| is_ours)
+    }
+
     async fn refusal(self) -> Error {
-        if let Some(location) = self.header(LOCATION) {
+        let home =
+            self.other_home().and_then(|url| url.split_once("/v1/")?.0.parse::<ServerUrl>().ok());
+        if let Some(url) =
+            home.filter(|url| url.is_exposed() && !self.node.client.config().allow_http)
+        {
+            return Error::Exposed(url.into());
+        }
+        if let Some(location) = self.header(LOCATION).filter(|_| self.other_home().is_none()) {
             return self.foreign(format!("it redirects to {location}, which is not followed"));
         }
         if self.status() == StatusCode::SERVICE_UNAVAILABLE {

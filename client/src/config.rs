@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -27,6 +28,13 @@ pub struct Config {
     /// In bytes a second, shared by all clones of the client, as is `download_limit`.
     pub upload_limit: Option<NonZeroU64>,
     pub download_limit: Option<NonZeroU64>,
+    /// Lets a region that is not the home answer reads, from a copy that may be behind.
+    pub accept_stale: bool,
+    /// Whether to go to the other region, when sent there or when none of `urls` answers.
+    pub follow_regions: bool,
+    /// A file in which to remember the other region's URLs, for a run that begins after the region
+    /// of `urls` is lost. The token will be sent to what it lists.
+    pub memory: Option<PathBuf>,
 }
 
 impl Config {
@@ -40,6 +48,9 @@ impl Config {
             stall_timeout: Duration::from_secs(15),
             upload_limit: None,
             download_limit: None,
+            accept_stale: false,
+            follow_regions: true,
+            memory: None,
         }
     }
 }

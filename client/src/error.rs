@@ -63,7 +63,7 @@ impl Error {
         match self {
             Self::Transport { .. } => true,
             Self::Problem { problem, .. } => match problem.code {
-                Code::IncompleteBody | Code::RequestTimeout => true,
+                Code::IncompleteBody | Code::RequestTimeout | Code::WrongRegion => true,
                 Code::ChunkDamaged | Code::QuotaExceeded => false,
                 _ => problem.status >= 500 || problem.status == 429,
             },

@@ -63,16 +63,16 @@ impl Retries {
     }
 
     fn pause(&mut self, client: &Client, error: &Error) -> Option<Duration> {
-        let config = client.config();
+        let (config, urls) = (client.config(), client.url_count());
         let stalled = error.trouble() == Some(Trouble::Stalled);
         let silence = if stalled { config.stall_timeout } else { Duration::ZERO };
         let now = Instant::now();
         let since = *self.since.get_or_insert(now.checked_sub(silence).unwrap_or(now));
         self.count += 1;
-        if !self.count.is_multiple_of(config.urls.len()) {
+        if !self.count.is_multiple_of(urls) {
             return Some(Duration::ZERO);
         }
-        let doublings = (self.count / config.urls.len() - 1).min(16);
+        let doublings = (self.count / urls - 1).min(16);
         let backoff = (FIRST_PAUSE * (1 << doublings)).min(LONGEST_PAUSE);
         let jittered = backoff.mul_f64(rand::random_range(0.5..1.0));
         let pause = error.retry_after().unwrap_or_default().saturating_add(jittered);

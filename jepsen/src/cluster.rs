@@ -61,19 +61,27 @@ impl Cluster {
     /// Returns when every node has its share of the replicas.
     pub(crate) async fn form(plan: Blueprint<'_>, out: &Path) -> Result<(Self, Service)> {
         let cluster = Self::lay_out(&plan, out).await?;
-        cluster.start(&cluster.nodes[0]);
-        cluster.await_ready(&cluster.nodes[0]).await?;
-        let token = fs::read_to_string(cluster.nodes[0].data().join("admin.token"))?;
-        let urls = cluster.nodes.iter().map(|node| node.url().parse()).collect::<Result<_, _>>()?;
-        let service = Service::new(Config::new(urls, token.trim()), plan.binary.to_owned())?;
-        for node in &cluster.nodes[1..] {
-            cluster.join(&service, node).await?;
-        }
-        cluster.grow(&service).await?;
+        let service = cluster.raise(None).await?;
         Ok((cluster, service))
     }
 
-    async fn lay_out(plan: &Blueprint<'_>, out: &Path) -> Result<Self> {
+    /// A second region makes no token of its own.
+    pub(crate) async fn raise(&self, token: Option<&str>) -> Result<Service> {
+        self.start(&self.nodes[0]);
+        self.await_ready(&self.nodes[0]).await?;
+        let own = || fs::read_to_string(self.nodes[0].data().join("admin.token"));
+        let token = token.map_or_else(own, |token| Ok(token.to_owned()))?;
+        let urls = self.nodes.iter().map(|node| node.url().parse()).collect::<Result<_, _>>()?;
+        let service = Service::new(Config::new(urls, token.trim()), self.binary.clone())?;
+        eventually(RECOVERY_LIMIT, async || Ok(service.patient.cluster_status().await?)).await?;
+        for node in &self.nodes[1..] {
+            self.join(&service, node).await?;
+        }
+        self.grow(&service).await?;
+        Ok(service)
+    }
+
+    pub(crate) async fn lay_out(plan: &Blueprint<'_>, out: &Path) -> Result<Self> {
         let volume = |name: &str, hourly_bytes: u64| -> Result<Volume> {
             let path = out.join("scratch").join(name);
             fs::create_dir_all(&path)?;

@@ -17,7 +17,6 @@ use serde_json::{Value, json};
 use tidemark_client::Error;
 use tidemark_protocol::Code;
 
-use crate::nemesis::Fault;
 use crate::report::Plot;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -186,7 +185,7 @@ impl History {
     }
 
     /// `verb` is `start` or `stop`.
-    pub(crate) fn record_fault(&self, verb: &str, fault: Fault, detail: &str) {
+    pub(crate) fn record_fault(&self, verb: &str, fault: impl std::fmt::Display, detail: &str) {
         let event = json!({"process": "nemesis", "f": format!("{verb}-{fault}"), "value": detail});
         self.write("info", self.now(), event);
     }

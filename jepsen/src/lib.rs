@@ -10,6 +10,7 @@ mod nemesis;
 mod options;
 mod plan;
 mod planted;
+mod regions;
 mod report;
 mod round;
 mod service;
@@ -18,7 +19,7 @@ mod workload;
 use std::time::Duration;
 use std::{fs, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -51,6 +52,17 @@ fn trials(options: &Options) -> Result<bool> {
             return Ok(false);
         }
     }
+    let is_named = options.workload.iter().any(|name| name.eq_ignore_ascii_case(regions::NAME));
+    ensure!(
+        !is_named || options.url.is_empty(),
+        "`regions` starts clusters of its own; drop --url"
+    );
+    if is_named
+        || (options.workload.is_empty() && options.url.is_empty() && options.fault.is_empty())
+    {
+        let workload = vec![regions::NAME.to_owned()];
+        return Ok(trial(&Options { workload, ..options.clone() }, None)?.passed());
+    }
     Ok(true)
 }
 
@@ -72,6 +84,9 @@ fn trial(options: &Options, bug: Option<&'static str>) -> Result<Report> {
 }
 
 async fn conduct(plan: &Plan<'_>, bug: Option<&'static str>) -> Result<Report> {
+    if plan.has_regions() {
+        return regions::conduct(plan, bug).await;
+    }
     let (cluster, service) = connect(plan, bug).await?;
     let (cluster, service) = (cluster.as_ref(), &service);
     let history = &History::create(&plan.out, plan.length)?;

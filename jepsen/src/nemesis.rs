@@ -4,7 +4,7 @@
 //! a shuffled deck, and the lanes run side by side, so faults overlap. A fault counts as fired only
 //! on evidence that it had its effect.
 
-mod clock;
+pub(crate) mod clock;
 mod network;
 mod node;
 mod store;
@@ -162,8 +162,13 @@ impl<'a> Nemesis<'a> {
         Self { stage, lanes: by_lane.into_values().map(lane).collect() }
     }
 
-    pub(crate) fn scores(&self) -> BTreeMap<Fault, Score> {
-        self.stage.scores.borrow().clone()
+    pub(crate) fn scores(&self) -> BTreeMap<String, Score> {
+        self.stage
+            .scores
+            .borrow()
+            .iter()
+            .map(|(fault, score)| (fault.to_string(), *score))
+            .collect()
     }
 
     /// Returns after `end`, with everything healed. The last round goes on until each fault has had

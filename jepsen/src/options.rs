@@ -7,7 +7,7 @@ use clap::{Parser, ValueEnum, value_parser};
 use tidemark_client::{Fingerprint, ServerUrl};
 
 use crate::nemesis::Fault;
-use crate::workload;
+use crate::{regions, workload};
 
 /// Drives Tidemark through faults, records what its clients saw, and checks that against its promises
 #[derive(Clone, Parser)]
@@ -18,12 +18,12 @@ pub struct Options {
     pub(crate) seconds: u64,
     /// A workload; repeat it for more [default: all]
     #[arg(long, value_name = "NAME", value_delimiter = ',', ignore_case = true,
-          value_parser = PossibleValuesParser::new(workload::ALL.iter().map(|it| it.name)))]
+          value_parser = PossibleValuesParser::new(workload::ALL.iter().map(|it| it.name).chain([regions::NAME])))]
     pub(crate) workload: Vec<String>,
-    /// A fault; repeat it for more [default: all that can be had here]
+    /// A fault; repeat it for more [default: all that can be had here]. `regions` has its own
     #[arg(long, value_name = "NAME", value_delimiter = ',', ignore_case = true)]
     pub(crate) fault: Vec<Fault>,
-    /// How many nodes to start
+    /// How many nodes to start, in each region
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..=9))]
     pub(crate) nodes: u8,
     /// Where they keep content [default: the seed decides]

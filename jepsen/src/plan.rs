@@ -51,10 +51,18 @@ impl<'a> Plan<'a> {
             left_out: Vec::new(),
             store: options.store.unwrap_or(if is_even { StoreKind::Folder } else { StoreKind::S3 }),
         };
-        if options.url.is_empty() {
+        if plan.has_regions() {
+            plan.faults.extend(faketime().map(|_| Fault::Clock));
+            plan.left_out.extend(plan.obstacle(Fault::Clock).map(|why| (Fault::Clock, why.into())));
+        } else if options.url.is_empty() {
             plan.choose_faults()?;
         }
         Ok(plan)
+    }
+
+    /// That workload has a trial to itself.
+    pub(crate) fn has_regions(&self) -> bool {
+        self.workloads.is_empty()
     }
 
     fn choose_faults(&mut self) -> Result<()> {
@@ -102,7 +110,7 @@ impl<'a> Plan<'a> {
             binary: &self.binary,
             nodes: self.options.nodes.into(),
             store: self.store,
-            settings: self.workloads[0].settings,
+            settings: self.workloads.first().map_or(&[], |kind| kind.settings),
             length: self.length,
             has_disks: self.faults.iter().any(|&fault| self.needs_disks(fault)),
             faketime: faketime().filter(|_| self.faults.contains(&Fault::Clock)),

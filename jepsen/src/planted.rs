@@ -8,7 +8,7 @@ use crate::options::{Options, StoreKind};
 use crate::{trial, trials};
 
 /// Each bug, the workload that must catch it, and a fault that brings it out.
-const BUGS: [(&str, &str, Fault); 6] = [
+const BUGS: [(&str, &str, Fault); 7] = [
     ("no-fsync", "register", Fault::Blackout),
     // A node that is cut off goes on answering from its copy, while the others write.
     ("unconfirmed-read", "register", Fault::Minority),
@@ -17,6 +17,8 @@ const BUGS: [(&str, &str, Fault); 6] = [
     ("skipped-base-check", "register", Fault::Kill),
     ("feed-gap", "feed", Fault::Kill),
     ("early-delete", "collection", Fault::Kill),
+    // That workload brings its own faults.
+    ("skipped-lease-check", "regions", Fault::Kill),
 ];
 
 const CONTROL_SECONDS: u64 = 20;

@@ -11,7 +11,7 @@ use anyhow::Result;
 
 pub(crate) use self::plot::Plot;
 use crate::history::{History, Tallies, Tally, successes};
-use crate::nemesis::{Fault, Score};
+use crate::nemesis::Score;
 use crate::plan::Plan;
 
 /// One fault in the product tends to break many calls.
@@ -32,7 +32,7 @@ pub(crate) struct Report {
     /// The time under load, without that of the checks.
     pub traffic: Duration,
     pub slowest_recovery: Duration,
-    pub scores: BTreeMap<Fault, Score>,
+    pub scores: BTreeMap<String, Score>,
     tallies: Tallies,
     /// Broken promises, by checker.
     violations: BTreeMap<&'static str, Vec<String>>,
@@ -42,7 +42,9 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn new(plan: &Plan) -> Self {
-        let workloads = plan.workloads.iter().map(|it| it.name).collect();
+        let workloads = plan.workloads.iter().map(|it| it.name);
+        let workloads =
+            workloads.chain(plan.has_regions().then_some(crate::regions::NAME)).collect();
         Self { heading: plan.to_string(), workloads, ..Self::default() }
     }
 
@@ -136,7 +138,7 @@ mod tests {
         let mut report = Report {
             workloads: vec!["w"],
             traffic: Duration::from_secs(100),
-            scores: [(Fault::Kill, Score { turns: 3, fired })].into(),
+            scores: [("kill".into(), Score { turns: 3, fired })].into(),
             tallies: [(("w", "r".into()), tally(reads)), (("w", "w".into()), tally(writes))].into(),
             ..Report::default()
         };

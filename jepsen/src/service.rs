@@ -11,7 +11,7 @@ use tidemark_protocol::wire::{Change, Entry, NewNamespace};
 use tidemark_protocol::{Cursor, NamespaceId};
 
 /// Outlasts a node's own wait for a leader, so that its "nothing was done" is put to the test.
-const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
+pub(crate) const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
 
 /// How long a healed service may take to serve again.
 pub(crate) const RECOVERY_LIMIT: Duration = Duration::from_secs(60);
@@ -21,7 +21,7 @@ pub(crate) struct Service {
     pub nodes: Vec<Client>,
     /// Retries and fails over, for setting up and for checking.
     pub patient: Client,
-    config: Config,
+    pub config: Config,
     binary: PathBuf,
     namespaces: RefCell<Vec<NamespaceId>>,
 }
@@ -73,14 +73,18 @@ impl Service {
 
     /// From its first event to its latest.
     pub(crate) async fn feed(&self, namespace: NamespaceId) -> Result<Vec<Change>> {
-        let (mut cursor, mut changes) = (Cursor::start(namespace), Vec::new());
-        loop {
-            let page = self.patient.changes(cursor, None, Duration::ZERO).await?;
-            changes.extend(page.changes);
-            cursor = page.next_cursor;
-            if !page.has_more {
-                return Ok(changes);
-            }
+        feed(&self.patient, namespace).await
+    }
+}
+
+pub(crate) async fn feed(client: &Client, namespace: NamespaceId) -> Result<Vec<Change>> {
+    let (mut cursor, mut changes) = (Cursor::start(namespace), Vec::new());
+    loop {
+        let page = client.changes(cursor, None, Duration::ZERO).await?;
+        changes.extend(page.changes);
+        cursor = page.next_cursor;
+        if !page.has_more {
+            return Ok(changes);
         }
     }
 }

@@ -155,12 +155,15 @@ impl<'a> Actor<'a> {
 }
 
 /// Names the op by its place in the history's files.
-fn blame<C: Debug, R>(op: &Op<C, R>, what: impl std::fmt::Display) -> String {
+pub(crate) fn blame<C: Debug, R>(op: &Op<C, R>, what: impl std::fmt::Display) -> String {
     format!("event {} at {:.3?}, {:?}: {what}", op.index, op.began, op.call)
 }
 
 /// A complaint for each refusal that no state of the service could justify.
-fn odd_refusals<C: Debug, R>(ops: &[Op<C, R>], may_be: impl Fn(&C, Code) -> bool) -> Vec<String> {
+pub(crate) fn odd_refusals<C: Debug, R>(
+    ops: &[Op<C, R>],
+    may_be: impl Fn(&C, Code) -> bool,
+) -> Vec<String> {
     let complaint = |op: &Op<C, R>| match op.outcome {
         Outcome::Refused(code) if !may_be(&op.call, code) => {
             Some(blame(op, format!("refused with {code}")))

@@ -39,6 +39,7 @@ macro_rules! codes {
 }
 
 codes! {
+    WrongRegion = "wrong_region", 307, "The other region is the home; nothing was done";
     InvalidRequest = "invalid_request", 400, "The request is malformed";
     InvalidName = "invalid_name", 400, "The name is not allowed";
     PathTooLong = "path_too_long", 400, "The path is too long";
@@ -78,6 +79,7 @@ codes! {
     MoveFailed = "move_failed", 424, "The store could not be moved";
     CollectionFailed = "collection_failed", 424, "Collection left some namespaces unfinished";
     BackupFailed = "backup_failed", 424, "The backup could not be finished";
+    WitnessFailed = "witness_failed", 424, "The witness cannot be relied on";
     RateLimited = "rate_limited", 429, "The caller has asked for too much; nothing was done";
     ChunkDamaged = "chunk_damaged", 500, "Stored content failed its check";
     Internal = "internal", 500, "The server failed";

@@ -49,7 +49,7 @@ pub use message::Service;
 pub use propose::MAX_COMMAND_BYTES;
 pub use replica::Comparison;
 pub use state::View;
-pub use transport::{Authority, AuthorityKey, CallError, knock};
+pub use transport::{Authority, AuthorityKey, CallError, Credentials, knock};
 
 #[cfg(test)]
 mod tests;

@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tidemark_protocol::wire::STALE_HEADER;
 use tidemark_protocol::{
     AlbumId, Code, EntryId, NamespaceId, ParseError, Problem, SessionId, limits,
 };
@@ -31,7 +32,11 @@ impl FromRequestParts<App> for Authenticated {
     type Rejection = Refused;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let caller = authenticate(parts, app).await?;
+        let mut caller = authenticate(parts, app).await?;
+        if parts.method.is_safe() && parts.headers.get(STALE_HEADER).is_some_and(|it| it == "true")
+        {
+            Arc::make_mut(&mut caller).accepts_stale = true;
+        }
         app.service.limits.request(&caller)?;
         parts.extensions.insert(Self(caller.clone()));
         Ok(Self(caller))

@@ -18,12 +18,15 @@ use crate::node::groups::Groups;
 /// Of each kind. A full cache starts again.
 const CACHED: usize = 200_000;
 
+#[derive(Clone)]
 pub(crate) struct Caller {
     pub(crate) account: Account,
     pub(crate) token: TokenId,
     pub(crate) device: Arc<str>,
     pub(crate) bounds: Bounds,
     pub(crate) has_password: bool,
+    /// In this request: a standby may answer it.
+    pub(crate) accepts_stale: bool,
     token_hash: Hash,
     /// Of the control state, before this was read from it.
     revision: u64,
@@ -91,6 +94,7 @@ impl Directory {
                     device: token.device.into(),
                     bounds: token.bounds,
                     has_password: control.password(token.account)?.is_some(),
+                    accepts_stale: false,
                     token_hash: token.hash,
                     revision,
                 }))

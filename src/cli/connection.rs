@@ -50,7 +50,16 @@ pub(super) fn with_environment(mut config: Config) -> Result<Config> {
     {
         config.patience = patience;
     }
+    config.accept_stale = variable("TIDEMARK_STALE", parse_switch)?.unwrap_or(false);
+    let urls = Vec::from_iter(config.urls.iter().map(ToString::to_string)).join(",");
+    let name = blake3::hash(urls.as_bytes()).to_hex();
+    config.memory = regions_folder().ok().map(|folder| folder.join(&name[..32]));
     Ok(config)
+}
+
+/// Where the other region of each server is remembered.
+pub(super) fn regions_folder() -> Result<PathBuf> {
+    Ok(Login::path()?.with_file_name("regions"))
 }
 
 pub(super) fn token_variable() -> Result<Option<String>> {

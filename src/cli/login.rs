@@ -78,7 +78,10 @@ impl Args {
 /// Checks that each URL answers as a Tidemark server, under a certificate that is trusted.
 async fn probe(config: &Config) -> Result<(), Error> {
     for url in &config.urls {
-        match Client::new(Config { urls: vec![url.clone()], ..config.clone() })?.me().await {
+        match Client::new(Config { urls: vec![url.clone()], memory: None, ..config.clone() })?
+            .me()
+            .await
+        {
             Err(error) if error.code() != Some(Code::Unauthorized) => return Err(error),
             _ => {}
         }

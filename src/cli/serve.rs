@@ -41,6 +41,16 @@ pub(super) struct Args {
     /// A rack or a data centre; a shard's copies go to different ones
     #[arg(long, value_name = "NAME")]
     zone: Option<String>,
+    /// Found the second region of a pair, with a ticket from `tidemark region invite`; ignored once
+    /// it is paired
+    #[arg(long, value_name = "TICKET")]
+    pair: Option<String>,
+    /// Where to answer the other region [default: as --listen, 20000 ports up, once there is one]
+    #[arg(long, value_name = "HOST:PORT")]
+    region_listen: Option<String>,
+    /// How the other region reaches this node, if not at --region-listen
+    #[arg(long, value_name = "HOST:PORT")]
+    region_advertise: Option<String>,
     /// A TOML file of settings
     #[arg(long, value_name = "FILE", env = "TIDEMARK_CONFIG")]
     config: Option<PathBuf>,
@@ -57,6 +67,9 @@ impl Args {
             ("peer_listen", self.peer_listen),
             ("peer_advertise", self.peer_advertise),
             ("zone", self.zone),
+            ("pair", self.pair),
+            ("region_listen", self.region_listen),
+            ("region_advertise", self.region_advertise),
         ];
         let config = Config::load(self.config.as_deref(), flags)?;
         start_logging(&config);

@@ -121,8 +121,8 @@ impl Args {
 /// this machine's, and a log that was synced would feed itself.
 fn own_files(root: &std::path::Path) -> Vec<tidemark_protocol::Path> {
     let logs = ["/dev/stdout", "/dev/stderr"].map(|stream| std::fs::canonicalize(stream).ok());
-    let own =
-        [connection::Login::path().ok(), known::folder().ok()].into_iter().chain(logs).flatten();
+    let own = [connection::Login::path(), connection::regions_folder(), known::folder()];
+    let own = own.into_iter().map(Result::ok).chain(logs).flatten();
     own.filter_map(|path| inside(root, &path)).collect()
 }
 
@@ -138,7 +138,13 @@ fn client(config: Config, settings: &Settings, until: Until) -> Result<Client> {
     let patience =
         if until == Until::Stopped { config.patience.min(PATIENCE) } else { config.patience };
     let Settings { upload_limit, download_limit, .. } = *settings;
-    Ok(Client::new(Config { patience, upload_limit, download_limit, ..config })?)
+    Ok(Client::new(Config {
+        patience,
+        upload_limit,
+        download_limit,
+        accept_stale: false,
+        ..config
+    })?)
 }
 
 /// A sync that starts at login may be up before the network is.

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidemark_protocol::{JobId, NamespaceId, limits};
-use tidemark_storage::control::Namespace;
+use tidemark_protocol::{Code, JobId, NamespaceId, limits};
+use tidemark_storage::Paging;
+use tidemark_storage::control::{Namespace, Topology};
 use tidemark_storage::namespace::{Action, Arrive, Author, Depart, Departed};
-use tidemark_storage::{Paging, shard};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -31,8 +31,12 @@ async fn supervise(service: &Arc<Service>) {
         let changed = groups.revision.changed();
         let jobs = groups.peek_control(|control| control.running_jobs()).await;
         let is_idle = jobs.as_ref().is_ok_and(Vec::is_empty);
-        let mut ours = jobs.unwrap_or_default();
-        ours.retain(|job| groups.leads(job.shard));
+        let mut ours = Vec::new();
+        for job in jobs.unwrap_or_default() {
+            if is_ours(service, job.destination).await {
+                ours.push(job);
+            }
+        }
         ours.sort_by_key(|job| (job.stop.is_none(), job.started_at));
         let ours =
             Vec::from_iter(ours.iter().take(PARALLEL_JOBS).map(|job| (job.id, job.stop.is_some())));
@@ -42,6 +46,14 @@ async fn supervise(service: &Arc<Service>) {
             tasks.entry(key).or_insert_with(start);
         }
         if is_idle { changed.await } else { _ = timeout(LOOK_EVERY, changed).await }
+    }
+}
+
+/// A job whose destination is gone must still be ended by somebody.
+async fn is_ours(service: &Arc<Service>, destination: NamespaceId) -> bool {
+    match service.scope(destination).await {
+        Ok(scope) => service.groups.leads(scope.shard()) && scope.is_at_home().await != Ok(false),
+        Err(problem) => problem.code == Code::NotFound && service.groups.leads(Topology::CONTROL),
     }
 }
 
@@ -67,24 +79,29 @@ pub(crate) async fn settle(groups: &Groups) -> Result<()> {
     while let Some(from) = next {
         let paging = Paging { from, limit: limits::PAGE_ITEMS };
         let page = groups.read_control(move |control| control.namespaces(&paging)).await?;
-        for Namespace { id, shard, owner, .. } in page.records {
-            let author = || Author { account: owner, device: "restore".into() };
-            let propose = |action| groups.propose(shard, shard::Command::Namespace(id, action));
-            for Departed { job, destination, .. } in
-                groups.ask(shard, id, query::Departures {}).await?
-            {
-                if !has_arrived(groups, job, destination).await? {
-                    propose(Action::Depart(job, Depart::Reinstate(author()))).await?;
-                }
-            }
-            for (job, stage) in groups.ask(shard, id, query::OpenArrivals {}).await? {
-                if groups.read_control(move |control| control.job(job)).await?.is_none() {
-                    let close = Arrive::Close { is_whole: stage.is_whole(), author: author() };
-                    propose(Action::Arrive(job, close)).await?;
-                }
-            }
+        for namespace in page.records {
+            settle_one(groups, &namespace).await?;
         }
         next = page.next;
+    }
+    Ok(())
+}
+
+/// Also after a promotion, since each namespace was shipped up to a moment of its own.
+pub(crate) async fn settle_one(groups: &Groups, namespace: &Namespace) -> Result<()> {
+    let &Namespace { id, shard, owner, .. } = namespace;
+    let author = || Author { account: owner, device: "restore".into() };
+    for Departed { job, destination, .. } in groups.ask(shard, id, query::Departures {}).await? {
+        if !has_arrived(groups, job, destination).await? {
+            groups.act(shard, id, Action::Depart(job, Depart::Reinstate(author()))).await?;
+        }
+    }
+    for (job, stage) in groups.ask(shard, id, query::OpenArrivals {}).await? {
+        let listed = groups.read_control(move |control| control.job(job)).await?;
+        if listed.is_none_or(|job| job.end.is_some()) {
+            let close = Arrive::Close { is_whole: stage.is_whole(), author: author() };
+            groups.act(shard, id, Action::Arrive(job, close)).await?;
+        }
     }
     Ok(())
 }

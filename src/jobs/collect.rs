@@ -50,6 +50,12 @@ pub(crate) async fn run(
 ) -> Result<Option<GcCounts>> {
     let _turn = service.collection_turns.take(namespace.0).await;
     let (scope, retention) = (service.scope(namespace).await?, service.policy.retention);
+    let post = scope.ask(query::PostUnder { reign: service.groups.reign() }).await?;
+    if !post.may_collect() {
+        return Ok(Some(GcCounts::default()));
+    }
+    // A home with no lease may be an old one, whose last writes are nowhere else.
+    scope.is_at_home().await?;
     let mut collector =
         Collector { scope, retention, rehearsal: None, counts: GcCounts::default() };
     let result = collector.run(mode).await;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use tidemark_protocol::wire::{AuditEvent, AuditKind};
-use tidemark_protocol::{AccountId, Code};
+use tidemark_protocol::{AccountId, Code, Problem};
 use tidemark_storage::control::Command;
 use tidemark_storage::namespace::Retention;
 use tidemark_storage::{Paging, shard};
@@ -28,8 +28,10 @@ pub(crate) async fn pass(service: &Arc<Service>) -> Result<()> {
     }
     for account in due {
         match purge(service, account.id).await {
-            // It was undeleted meanwhile, or another node was first.
-            Err(problem) if matches!(problem.code, Code::Conflict | Code::NotFound) => continue,
+            // It was undeleted meanwhile, another node was first, or it is the other region's task.
+            Err(Problem { code: Code::Conflict | Code::NotFound | Code::WrongRegion, .. }) => {
+                continue;
+            }
             outcome => outcome?,
         }
         service.record(AuditEvent::new(clock.now, AuditKind::Admin, "user.purge", &account.name));
@@ -60,8 +62,5 @@ async fn purge(service: &Service, id: AccountId) -> Result<()> {
     let owned = groups.read_control(move |control| control.namespaces_of(id, &all)).await?;
     let namespaces = owned.records.iter().map(|namespace| namespace.id).collect();
     let Retention { history: retention, grace, .. } = service.policy.retention;
-    groups
-        .propose_control(Command::PurgeAccount { id, namespaces, retention, grace })
-        .await
-        .map(drop)
+    service.amend_here(Command::PurgeAccount { id, namespaces, retention, grace }).await.map(drop)
 }

@@ -9,14 +9,11 @@ mod calls;
 mod join;
 mod keeper;
 mod plan;
-mod port;
 mod recovery;
 mod rotation;
 mod status;
 mod steward;
-mod ticket;
 
-use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -30,11 +27,11 @@ use tokio::time::timeout;
 pub(super) use self::calls::Call;
 pub(crate) use self::recovery::Recovery;
 pub(super) use self::recovery::take_over;
-pub(super) use self::ticket::Ticket;
 use super::data::DataDir;
 use super::groups::Groups;
-use super::{Config, Whereabouts};
-use crate::service::{Result, Service};
+use super::port::{self, Addresses, Bound, Port};
+use super::{Config, Keyring, Ticket, Whereabouts};
+use crate::service::{Result, Service, blocking};
 
 /// How often a node that waits for its first copy of the control state says so.
 const REMINDER: Duration = Duration::from_secs(10);
@@ -45,8 +42,7 @@ pub(super) const REMOVED: &str = "this node has been removed from its cluster; t
 /// The settings that concern peers.
 #[derive(Clone)]
 pub(crate) struct Peering {
-    pub(super) listen: Option<SocketAddr>,
-    pub(super) advertise: Option<String>,
+    pub(super) addresses: Addresses,
     pub(super) zone: Option<String>,
     pub(super) join: Option<Ticket>,
 }
@@ -55,9 +51,9 @@ pub(crate) struct Cluster {
     pub(crate) groups: Groups,
     data: DataDir,
     peering: Peering,
-    /// Where clients are answered, as the settings have it.
-    listen: SocketAddr,
-    url: String,
+    port: Port,
+    /// Where clients find this node.
+    pub(crate) url: String,
     /// The address that peers are told, once the port for them is open.
     address: OnceCell<String>,
     service: OnceLock<Weak<Service>>,
@@ -71,7 +67,7 @@ impl Cluster {
             groups,
             data: data.clone(),
             peering: config.peering.clone(),
-            listen: config.listen,
+            port: Port::for_peers(config, data),
             url: config.public_url.clone().unwrap_or_else(from_outside),
             address: OnceCell::new(),
             service: OnceLock::new(),
@@ -129,7 +125,7 @@ impl Cluster {
 
     /// Opens the peer port if it was ever asked for, and sees to the first shard of a new cluster.
     pub(super) async fn settle(self: &Arc<Self>) -> anyhow::Result<()> {
-        let Peering { listen, advertise, .. } = &self.peering;
+        let Addresses { listen, advertise } = &self.port.addresses;
         if listen.is_some() || advertise.is_some() || self.data.peer_port().exists() {
             self.open_port().await?;
         }
@@ -141,6 +137,21 @@ impl Cluster {
             self.found_shards(&topology).await.context("cannot found the first shard")?;
         }
         Ok(())
+    }
+
+    /// Gives the address that peers are told.
+    async fn open_port(self: &Arc<Self>) -> anyhow::Result<&str> {
+        let open = async || self.listen(self.port.bind().await?).await;
+        Ok(self.address.get_or_try_init(open).await?)
+    }
+
+    async fn listen(self: &Arc<Self>, bound: Bound) -> anyhow::Result<String> {
+        self.port.remember(&bound).await?;
+        let (Bound { listener, address }, data) = (bound, self.data.clone());
+        let authority = blocking(move || Keyring::read(&data)).await?.authority();
+        self.groups.host.listen(listener, address.clone(), &authority, self.clone()).await?;
+        tracing::info!(address, "listening for peers");
+        Ok(address)
     }
 
     /// Does this node's part until it is removed from the cluster.

@@ -18,6 +18,8 @@ use tracing_subscriber::EnvFilter;
 use url::Url;
 
 use super::cluster::Peering;
+use super::port::Addresses;
+use super::{Admits, Ticket};
 use crate::jobs::backup::Schedule;
 use crate::scan::Clamd;
 use crate::service::{Allowance, Policy, Timeouts};
@@ -41,6 +43,8 @@ pub(crate) struct Config {
     /// The default depends on whether a proxy is in front.
     pub(crate) connections_per_address: Option<u32>,
     pub(crate) peering: Peering,
+    pub(super) region_addresses: Addresses,
+    pub(super) pair: Option<Ticket>,
     /// How many entries each Raft log keeps, if not the default.
     pub(crate) log_entries: Option<NonZeroU64>,
     pub(crate) policy: Policy,
@@ -101,11 +105,18 @@ impl Config {
             connections: from.get("connections", amount)?.unwrap_or(200_000),
             connections_per_address: from.get("connections_per_address", amount)?,
             peering: Peering {
-                listen: from.get("peer_listen", address)?,
-                advertise: from.get("peer_advertise", peer_address)?,
+                addresses: Addresses {
+                    listen: from.get("peer_listen", address)?,
+                    advertise: from.get("peer_advertise", peer_address)?,
+                },
                 zone: from.get("zone", zone)?,
-                join: from.get("join", str::parse)?,
+                join: from.get("join", |text| Admits::Node.parse(text))?,
             },
+            region_addresses: Addresses {
+                listen: from.get("region_listen", address)?,
+                advertise: from.get("region_advertise", peer_address)?,
+            },
+            pair: from.get("pair", |text| Admits::Region.parse(text))?,
             log_entries: from.get("log_entries", count)?,
             policy: policy(&mut from)?,
             backup: schedule(&mut from)?,

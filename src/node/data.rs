@@ -9,6 +9,7 @@
 //! admin.token    the first token of the account "admin"
 //! tls.pem        the certificate and key that the server made, if it needed one
 //! peer.port      the port for other nodes, once it has been opened
+//! region.port    the same, for the other region
 //! joined         this node's id, if it joined a cluster and did not found one
 //! recovering     there while `cluster recover` is unfinished
 //! rescue.json    a request from `admin recover`, until it has been met
@@ -75,6 +76,10 @@ impl DataDir {
 
     pub(super) fn peer_port(&self) -> PathBuf {
         self.0.join("peer.port")
+    }
+
+    pub(super) fn region_port(&self) -> PathBuf {
+        self.0.join("region.port")
     }
 
     pub(super) fn joined(&self) -> PathBuf {

@@ -14,9 +14,10 @@ use futures::future::try_join_all;
 use parking_lot::RwLock;
 use tidemark_protocol::{Code, NamespaceId, Problem};
 use tidemark_raft::{Cause, Error, Fault, Group, GroupId, Host, View};
-use tidemark_storage::control::{self, Control, Edit, Revision, Topology};
+use tidemark_storage::control::{self, Accord, Control, Edit, Revision, Topology};
 use tidemark_storage::hint::Hints;
-use tidemark_storage::namespace::Done;
+use tidemark_storage::namespace::{Action, Done};
+use tidemark_storage::region::Reign;
 use tidemark_storage::shard::{self, Shard, Watchers};
 use tokio::sync::Mutex;
 
@@ -24,7 +25,7 @@ use self::errand::Errand;
 use self::lease::Lease;
 pub(crate) use self::wait::Awaited;
 use crate::service::blocking;
-use crate::service::query::{self, Query};
+use crate::service::query::{self, Asked, Query};
 
 type Result<T> = std::result::Result<T, Problem>;
 
@@ -37,6 +38,8 @@ pub(crate) struct Shared {
     pub(crate) revision: Revision,
     pub(crate) hints: Hints,
     lease: Lease,
+    /// With the revision at which it was read.
+    accord: RwLock<Option<(u64, Arc<Accord>)>>,
     loans: loan::Loans,
     /// As of the last [`Groups::refresh`], which has attached each of its shards.
     topology: RwLock<Arc<Topology>>,
@@ -68,6 +71,7 @@ impl Groups {
             host,
             hints: Hints::default(),
             lease: Lease::default(),
+            accord: RwLock::default(),
             loans: Default::default(),
             topology: RwLock::default(),
             shards: RwLock::default(),
@@ -92,7 +96,7 @@ impl Groups {
             let attached = match known {
                 Some(attached) => attached,
                 None => {
-                    let shard = Shard { hints: self.hints.clone(), ..Shard::default() };
+                    let shard = Shard::new(self.hints.clone());
                     let watchers = shard.watchers.clone();
                     Attached {
                         group: self.host.attach(id, shard).await.map_err(problem)?,
@@ -111,7 +115,7 @@ impl Groups {
     }
 
     /// It may be behind.
-    pub(super) fn topology(&self) -> Arc<Topology> {
+    pub(crate) fn topology(&self) -> Arc<Topology> {
         self.topology.read().clone()
     }
 
@@ -135,6 +139,28 @@ impl Groups {
         read_view(self.control.view(), read).await
     }
 
+    /// From this node's copy. Every request asks, so it is read again only after a change.
+    pub(crate) fn accord(&self) -> Arc<Accord> {
+        self.with_accord(Arc::clone)
+    }
+
+    pub(crate) fn reign(&self) -> Reign {
+        self.with_accord(|accord| accord.reign)
+    }
+
+    fn with_accord<T>(&self, take: impl FnOnce(&Arc<Accord>) -> T) -> T {
+        let revision = self.revision.get();
+        if let Some((_, accord)) = self.accord.read().as_ref().filter(|it| it.0 == revision) {
+            return take(accord);
+        }
+        let accord = control::Reader(&self.control.view()).accord();
+        let accord = Arc::new(accord.expect("a node that cannot tell its epoch must not answer"));
+        take(&self.accord.write().insert((revision, accord)).1)
+    }
+
+    /// Only for a command that does not need the home; see [`Service::amend`] for the others.
+    ///
+    /// [`Service::amend`]: crate::service::Service::amend
     pub(crate) async fn propose_control(&self, command: control::Command) -> Result<control::Done> {
         let done = self.control.propose(&command).await.map_err(problem)??;
         // So that a token is dead at once on the node that revoked it. The lease covers a failure.
@@ -180,6 +206,27 @@ impl Groups {
         Ok(self.shard(shard).await?.group.propose(&command).await.map_err(problem)??)
     }
 
+    /// It checks no lease; see [`crate::service::Scope::propose`].
+    pub(crate) async fn act(
+        &self,
+        shard: GroupId,
+        id: NamespaceId,
+        action: Action,
+    ) -> Result<Done> {
+        self.propose(shard, shard::Command::Namespace(id, action, self.reign())).await
+    }
+
+    /// Ends the wait of every long poll, so that each looks again.
+    pub(crate) fn wake_all(&self) {
+        self.shards.read().values().for_each(|shard| shard.watchers.wake_all());
+    }
+
+    /// This node's copy of any group, which may be behind.
+    pub(crate) fn peek(&self, group: GroupId) -> Option<View> {
+        let shard = || Some(self.shards.read().get(&group)?.group.view());
+        if group == Topology::CONTROL { Some(self.control.view()) } else { shard() }
+    }
+
     /// Linearizable. None if this node has no replica, or one that lags: see [`Self::send`].
     pub(crate) async fn view(&self, shard: GroupId) -> Result<Option<View>> {
         let group = self.shard(shard).await?.group;
@@ -196,9 +243,18 @@ impl Groups {
         namespace: NamespaceId,
         query: Q,
     ) -> Result<Q::Answer> {
+        self.ask_of(shard, (namespace, None), query).await
+    }
+
+    pub(crate) async fn ask_of<Q: Query>(
+        &self,
+        shard: GroupId,
+        asked: Asked,
+        query: Q,
+    ) -> Result<Q::Answer> {
         match self.view(shard).await? {
-            Some(view) => Ok(query::answer(view, namespace, query).await?),
-            None => self.send(shard, Errand::Query(namespace, query.into())).await,
+            Some(view) => Ok(query::answer(view, asked, query).await?),
+            None => self.send(shard, Errand::Query(asked, query.into())).await,
         }
     }
 

@@ -75,6 +75,13 @@ impl Whereabouts {
         Ok(self.options(aws::store_url(url.trim())?, [aws, Variables::new()]))
     }
 
+    /// A `WITNESS_AWS_` variable takes the place of what the pair has agreed on, as after a change of
+    /// keys, or for an endpoint that is nearer.
+    pub(crate) fn witness(&self, url: &str, mut aws: Variables) -> Result<StoreOptions> {
+        aws.extend(aws::variables_after("WITNESS_"));
+        self.backup_place(url, aws)
+    }
+
     /// Blocks until it is durable.
     pub(crate) fn record(&self, to: &StoreOptions) -> Result<()> {
         // The environment's own keys will be there at the next start too.

@@ -14,7 +14,7 @@ use tidemark_protocol::{Code, LinkId, NamespaceId, Problem};
 use tidemark_storage::control::{Account, Link};
 use tidemark_storage::namespace::{Action, Done};
 
-use super::{Result, Scope, Service, now, query, unless_absent};
+use super::{Result, Scope, Service, Source, now, query, unless_absent};
 use crate::auth::{Caller, Space};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +43,9 @@ impl Service {
             Box::pin(self.groups.read_control(|_| Ok(()))).await?;
             scope = self.scope(id).await?;
         }
+        if !caller.accepts_stale {
+            scope.source = Source::Home;
+        }
         let of_account = right_of_account(&caller.account, &scope);
         match of_account.min(right_of_token(&caller, id)) {
             Some(right) => Ok(Access { caller, scope, right }),
@@ -68,7 +71,10 @@ impl Access {
     /// The caller's access as it is now. It costs two lookups in memory, unless something changed.
     pub(crate) async fn confirm(&self) -> Result<Self> {
         let service = &self.scope.service;
-        service.access(service.directory.caller(self.caller.token).await?, self.scope.id()).await
+        let caller = service.directory.caller(self.caller.token).await?;
+        let mut access = service.access(caller, self.scope.id()).await?;
+        access.scope.source = self.scope.source;
+        Ok(access)
     }
 
     pub(crate) fn is_owner(&self) -> bool {
@@ -126,7 +132,7 @@ impl Service {
     /// A link that works if its entry is there. It costs lookups in memory, as a rule.
     async fn standing_link(self: &Arc<Self>, id: LinkId) -> Result<(Arc<Link>, Scope)> {
         let (link, maker) = &*self.directory.link(id).await?;
-        let scope = self.scope(link.entry.namespace).await?;
+        let scope = self.scope(link.entry.namespace).await?.at_home();
         let may_read = maker.is_active() && right_of_account(maker, &scope).is_some();
         if may_read && !link.has_expired(now()) {
             Ok((link.clone(), scope))

@@ -24,6 +24,7 @@ pub(crate) struct Admin(pub(crate) Arc<Service>);
 impl Service {
     /// Every namespace that the caller may read.
     pub(crate) async fn readable(self: &Arc<Self>, caller: &Arc<Caller>) -> Result<Vec<Access>> {
+        self.check_drive(caller).await?;
         let (account, paging) = (caller.account.id, Paging::first(usize::MAX - 1));
         let ids = match caller.bounds.namespace {
             Some(only) => vec![only],
@@ -38,7 +39,7 @@ impl Service {
         for id in ids {
             match self.access(caller.clone(), id).await {
                 Err(problem) if problem.code == Code::NotFound => {}
-                access => readable.push(access?),
+                access => readable.push(access?.any_copy()),
             }
         }
         Ok(readable)
@@ -65,7 +66,7 @@ impl Service {
         let home = self.create_namespace(id, HOME, Case::default()).await?;
         if let (Role::User, quota @ Some(_)) = (new.role, self.policy.quota) {
             // First, so that the account never exists without it.
-            self.groups.propose_control(Command::SetQuota(id, quota)).await?;
+            self.amend(Command::SetQuota(id, quota)).await?;
         }
         let account = Account {
             id,
@@ -106,7 +107,7 @@ impl Service {
         warrant: Warrant,
         change: Change,
     ) -> Result<()> {
-        self.groups.propose_control(Command::ChangeAccount(id, warrant, change)).await.map(drop)
+        self.amend(Command::ChangeAccount(id, warrant, change)).await.map(drop)
     }
 
     pub(crate) async fn account_named(&self, name: &str) -> Result<Account> {
@@ -149,16 +150,17 @@ impl Service {
         }
     }
 
-    /// Creates it in a shard. Until the control state lists it, nobody can reach it.
+    /// Creates it in a shard, at the home of the accounts. Until the control state lists it, nobody can reach it.
     pub(super) async fn create_namespace(
         &self,
         owner: AccountId,
         name: &str,
         case: Case,
     ) -> Result<Namespace> {
+        self.check_accounts_home().await?;
         let (id, shard) =
             (NamespaceId(rand::random()), self.groups.shard_for_new_namespace().await?);
-        self.groups.propose(shard, shard::Command::Namespace(id, Action::Create(case))).await?;
+        self.groups.act(shard, id, Action::Create(case)).await?;
         let key = self.foundation.wrapping.wrap(Purpose::NamespaceKey(id), &Key::random());
         Ok(Namespace { id, name: name.into(), owner, shard, case, key })
     }
@@ -169,7 +171,7 @@ impl Service {
         created: &Namespace,
         command: Command,
     ) -> Result<Done> {
-        let outcome = self.groups.propose_control(command).await;
+        let outcome = self.amend(command).await;
         let is_unlisted = match &outcome {
             Ok(Done::Namespace(earlier)) => *earlier != created.id,
             Ok(Done::Job(earlier)) => earlier.0 != created.id.0,
@@ -194,6 +196,7 @@ impl Service {
             };
             return Ok(wire::Namespaces { namespaces, next_page: None });
         }
+        self.check_drive(&caller).await?;
         let account = caller.account.id;
         let page = self
             .groups
@@ -202,7 +205,7 @@ impl Service {
         let next_page = page.token();
         let described = stream::iter(page.records).map(|id| {
             let caller = caller.clone();
-            async move { self.access(caller, id).await?.describe().await }
+            async move { self.access(caller, id).await?.any_copy().describe().await }
         });
         Ok(wire::Namespaces {
             namespaces: described.buffered(PARALLEL_SUMMARIES).try_collect().await?,

@@ -77,6 +77,7 @@ impl Access {
     async fn check_photos(&self, ids: &[EntryId]) -> Result<()> {
         for (namespace, ids) in by_namespace(ids.iter().map(|id| (id.namespace, *id))) {
             let access = self.scope.service.access(self.caller.clone(), namespace).await?;
+            let access = access.caught_up().await?;
             let rows =
                 BTreeMap::from_iter(access.ask(query::RowsOf { ids: ids.clone() }).await?.rows);
             for id in ids {
@@ -149,6 +150,9 @@ impl Scope {
     /// Gives each member the id that it has now, since the way from the old one goes with its namespace,
     /// and drops those that have expired.
     pub(crate) async fn tidy_albums(&self) -> Result<()> {
+        if !self.is_at_home().await? {
+            return Ok(());
+        }
         let paging = Paging::first(limits::ALBUMS as usize);
         for wire::Album { album_id: id, .. } in self.ask(query::Albums { paging }).await?.albums {
             let (mut add, mut remove) = (BTreeSet::new(), BTreeSet::new());

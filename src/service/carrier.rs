@@ -17,7 +17,6 @@ use tidemark_storage::namespace::{
     Action, Arrival, Arrive, Author, Depart, Destination, Done, Load, Placement, Round, Segment,
     Stage, withheld,
 };
-use tidemark_storage::shard;
 
 use super::{
     Access, Result, Scope, Service, blocking, in_background, query, store_problem, unless_absent,
@@ -25,7 +24,7 @@ use super::{
 
 /// Read, sealed and stored together.
 const WINDOW_BYTES: u32 = 8 << 20;
-const PARALLEL_WINDOWS: usize = 3;
+pub(super) const PARALLEL_WINDOWS: usize = 3;
 
 #[derive(PartialEq)]
 pub(crate) enum Pace {
@@ -49,7 +48,7 @@ pub(super) fn destination(job: &Job, source: &Access, scope: &Scope) -> Destinat
 
 /// `busy` is not: two jobs could wait for each other.
 fn is_passing(problem: &Problem) -> bool {
-    problem.status == 503 && problem.code != Code::Busy
+    (problem.status == 503 && problem.code != Code::Busy) || problem.code == Code::WrongRegion
 }
 
 impl Service {
@@ -76,9 +75,7 @@ struct Carrier {
 
 impl Carrier {
     async fn step(&self) -> Result<()> {
-        let Job { id, shard, destination, .. } = self.job;
-        let arrival =
-            self.service.groups.ask(shard, destination, query::Arrived { job: id }).await?;
+        let arrival = self.arrival().await?;
         match arrival.stage {
             Stage::Closed { is_whole } => {
                 let top = arrival.top.filter(|_| is_whole);
@@ -94,34 +91,39 @@ impl Carrier {
         }
     }
 
+    async fn arrival(&self) -> Result<Arrival> {
+        let destination = self.service.scope(self.job.destination).await?.at_home();
+        destination.ask(query::Arrived { job: self.job.id }).await
+    }
+
     fn is_leaving(&self) -> bool {
         self.job.kind != JobKind::Copy
     }
 
     async fn change(&self, change: JobChange) -> Result<()> {
-        self.service.groups.propose_control(Command::ChangeJob(self.job.id, change)).await.map(drop)
+        self.service.amend(Command::ChangeJob(self.job.id, change)).await.map(drop)
     }
 
     /// Does nothing for a copy.
     async fn depart(&self, step: Depart) -> Result<()> {
         if self.is_leaving() {
             let source = self.service.scope(self.job.source.namespace).await?;
-            source.propose(Action::Depart(self.job.id, step)).await?;
+            source.propose_at_home(Action::Depart(self.job.id, step)).await?;
         }
         Ok(())
     }
 
     async fn arrive(&self, step: Arrive) -> Result<Done> {
-        let command =
-            shard::Command::Namespace(self.job.destination, Action::Arrive(self.job.id, step));
-        self.service.groups.propose(self.job.shard, command).await
+        let destination = self.service.scope(self.job.destination).await?;
+        destination.propose(Action::Arrive(self.job.id, step)).await
     }
 
     /// Both ends, if the job's token may still do what it asked for.
     async fn ends(&self) -> Result<(Access, Scope)> {
         let (service, job) = (&self.service, &self.job);
         let caller = service.directory.caller(job.token).await?;
-        let source = service.access(caller.clone(), job.source.namespace).await?;
+        // Its home may be the other region. Each step of a departure brings this one up to date.
+        let source = service.access(caller.clone(), job.source.namespace).await?.any_copy();
         if self.is_leaving() {
             source.writing()?;
         }
@@ -196,7 +198,7 @@ impl Carrier {
             .await
             .map_err(expired)?;
         let (id, round) = (self.job.id, absence.round);
-        let copies = stream::iter(windows(placements)).map(move |window| {
+        let copies = stream::iter(windows(placements, |it| it.chunk.size)).map(move |window| {
             in_background(copy_window(source.scope.clone(), to.clone(), (id, round), window))
         });
         copies.buffer_unordered(PARALLEL_WINDOWS).boxed().try_collect().await
@@ -218,10 +220,16 @@ impl Carrier {
 
     /// The source decides: the copy is thrown away only once the source is sure to stay.
     async fn give_up(&self) -> Result<()> {
-        let is_whole = match unless_absent(self.depart(Depart::Abandon).await) {
+        let mut is_whole = match unless_absent(self.depart(Depart::Abandon).await) {
             Err(problem) if problem.code == Code::Conflict => true,
             abandoned => abandoned.map(|_| false)?,
         };
+        let has_arrived = async || Ok::<_, Problem>(self.arrival().await?.stage.is_whole());
+        if is_whole && unless_absent(has_arrived().await)? == Some(false) {
+            // A promotion has kept the source's going, and lost some of the copy.
+            self.depart(Depart::Reinstate(self.author().await)).await?;
+            is_whole = false;
+        }
         if is_whole {
             self.service.repoint_links(self.job.source.namespace).await?;
         }
@@ -250,15 +258,15 @@ fn expired(problem: Problem) -> Problem {
     }
 }
 
-fn windows(placements: Vec<Placement>) -> Vec<Vec<Placement>> {
+pub(super) fn windows<T>(items: Vec<T>, size: impl Fn(&T) -> u32) -> Vec<Vec<T>> {
     let (mut windows, mut bytes) = (Vec::<Vec<_>>::new(), WINDOW_BYTES);
-    for placement in placements {
-        bytes += placement.chunk.size;
+    for item in items {
+        bytes += size(&item);
         match windows.last_mut().filter(|_| bytes <= WINDOW_BYTES) {
-            Some(window) => window.push(placement),
+            Some(window) => window.push(item),
             None => {
-                windows.push(vec![placement]);
-                bytes = placement.chunk.size;
+                bytes = size(&item);
+                windows.push(vec![item]);
             }
         }
     }

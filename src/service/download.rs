@@ -42,7 +42,7 @@ impl Access {
     pub(crate) async fn get_batch(&self, hashes: Vec<Hash>) -> Result<(u64, Download)> {
         check_batch(&hashes)?;
         self.scope.service.crowding.count_downloads(hashes.len());
-        let placements = self.ask(query::Locate { hashes, only_clean: !self.is_owner() }).await?;
+        let placements = self.locate(hashes).await?;
         let content_bytes: u64 = placements.iter().map(|placed| u64::from(placed.chunk.size)).sum();
         if content_bytes > limits::BATCH_BYTES {
             return Err(Problem::new(
@@ -60,11 +60,15 @@ impl Access {
         Ok((length, self.deliver(length, begun(frames.try_flatten())).await?))
     }
 
+    /// A hash names its bytes, so a standby that holds them can serve them too.
+    async fn locate(&self, hashes: Vec<Hash>) -> Result<Vec<Placement>> {
+        self.ask_nearest(Code::NotFound, query::Locate { hashes, only_clean: !self.is_owner() })
+            .await
+    }
+
     pub(crate) async fn get_chunk(&self, chunk: Chunk) -> Result<Download> {
         let fetch = async {
-            let placements = self
-                .ask(query::Locate { hashes: vec![chunk.hash], only_clean: !self.is_owner() })
-                .await?;
+            let placements = self.locate(vec![chunk.hash]).await?;
             Ok(stream::iter(self.scope.fetch(&placements).await?).map(Ok).boxed())
         };
         self.deliver(chunk.size.into(), fetch).await

@@ -9,11 +9,28 @@ use prometheus::IntGauge;
 use tidemark_protocol::{Code, Cursor, NamespaceId, Problem, limits, wire};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Access, Result, Service, query};
+use super::{Access, Result, Service, query, unless_absent};
 use crate::auth::Caller;
 use crate::node::groups::Awaited;
 
 const PARALLEL_CHECKS: usize = 64;
+
+/// What there is to tell a caller about one cursor.
+enum News {
+    Some,
+    None(Access),
+    /// The other region is the home. Whether this one's copy has got past the cursor is a hint.
+    Elsewhere(Access, bool),
+}
+
+impl News {
+    fn quiet(&self) -> Option<&Access> {
+        match self {
+            Self::None(access) | Self::Elsewhere(access, false) => Some(access),
+            Self::Some | Self::Elsewhere(_, true) => None,
+        }
+    }
+}
 
 impl Access {
     /// If there are no changes, waits up to `wait` for some, or for new damage.
@@ -64,36 +81,44 @@ impl Service {
         let deadline = Instant::now() + wait;
         loop {
             let checks =
-                stream::iter(cursors.clone()).map(|cursor| self.if_quiet(caller.clone(), cursor));
-            let checked: Vec<_> = checks.buffered(PARALLEL_CHECKS).try_collect().await?;
-            let ready = cursors.iter().zip(&checked).filter(|(_, quiet)| quiet.is_none());
-            let ready: Vec<_> = ready.map(|(cursor, _)| cursor.namespace).collect();
-            if !ready.is_empty() || Instant::now() >= deadline {
+                stream::iter(cursors.clone()).map(|cursor| self.news(caller.clone(), cursor));
+            let news: Vec<_> = checks.buffered(PARALLEL_CHECKS).try_collect().await?;
+            if let Some(News::Elsewhere(access, _)) = news.first()
+                && news.iter().all(|news| matches!(news, News::Elsewhere(..)))
+            {
+                access.scope.at_home().check_source().await?;
+            }
+            let those = |is_wanted: &dyn Fn(&News) -> bool| {
+                let wanted = cursors.iter().zip(&news).filter(|(_, news)| is_wanted(news));
+                Vec::from_iter(wanted.map(|(cursor, _)| cursor.namespace))
+            };
+            let ready = those(&|news| news.quiet().is_none());
+            // While the link is down, this region's copies hear of nothing.
+            let unheard = those(&|it| matches!(it, News::Elsewhere(..)) && !self.reaches_there());
+            if !ready.is_empty() {
                 return Ok(ready);
             }
-            let waits = checked
-                .iter()
-                .flatten()
-                .zip(&cursors)
-                .map(|(access, cursor)| access.wait_past(*cursor));
-            let woken = self.park(&caller, deadline, first_of(waits.collect())).await?;
+            let waits = news.iter().zip(&cursors);
+            let waits = waits.filter_map(|(news, cursor)| Some(news.quiet()?.wait_past(*cursor)));
+            let woken = Instant::now() < deadline
+                && self.park(&caller, deadline, first_of(waits.collect())).await?;
             caller = self.directory.caller(caller.token).await?;
             if !woken {
-                return Ok(ready);
+                return Ok(unheard);
             }
         }
     }
 
-    /// The caller's access, if there is nothing to tell them about the cursor's namespace.
-    async fn if_quiet(
-        self: &Arc<Self>,
-        caller: Arc<Caller>,
-        cursor: Cursor,
-    ) -> Result<Option<Access>> {
-        match self.access(caller, cursor.namespace).await {
-            Ok(access) => Ok((access.ask(query::Latest {}).await? == cursor).then_some(access)),
-            Err(problem) if problem.code == Code::NotFound => Ok(None),
-            Err(problem) => Err(problem),
+    async fn news(self: &Arc<Self>, caller: Arc<Caller>, cursor: Cursor) -> Result<News> {
+        let Some(access) = unless_absent(self.access(caller, cursor.namespace).await)? else {
+            return Ok(News::Some);
+        };
+        match access.ask(query::Latest {}).await {
+            Err(problem) if problem.code == Code::WrongRegion => {
+                let copied = access.any_copy().ask(query::Latest {}).await?;
+                Ok(News::Elsewhere(access, copied.seq >= cursor.seq && copied != cursor))
+            }
+            latest => Ok(if latest? == cursor { News::None(access) } else { News::Some }),
         }
     }
 

@@ -34,7 +34,7 @@ impl Access {
 
     async fn propose_job(&self, new: wire::NewJob, claim: Option<Claim>) -> Result<Done> {
         let (service, caller) = (&self.scope.service, &self.caller);
-        let (source, entry) = self.source(&new).await?;
+        let (source, entry) = self.caught_up().await?.source(&new).await?;
         let mut job = Job {
             id: JobId(rand::random()),
             kind: new.kind,
@@ -44,7 +44,6 @@ impl Access {
             path: entry.path.clone(),
             size: entry.size,
             destination: source.scope.id(),
-            shard: source.scope.shard(),
             to: Path::default(),
             on_conflict: OnConflict::Copy,
             started_at: now(),
@@ -59,7 +58,7 @@ impl Access {
         let command = Command::StartJob { job: job.into(), forming: forming.clone(), claim };
         let done = match &forming {
             Some(created) => service.list_namespace(created, command).await?,
-            None => service.groups.propose_control(command).await?,
+            None => service.amend(command).await?,
         };
         service.audit(caller, AuditKind::Sharing, "job.start", &detail);
         Ok(done)
@@ -84,9 +83,9 @@ impl Access {
             (Err(problem), _) => return Err(problem),
         };
         let place = self.clone().follow(path).await?;
-        let entry =
-            place.access.ask(query::Source { target: Target::path(place.path), whole }).await?;
-        place.access.leaving(entry, whole)
+        let access = place.access.caught_up().await?;
+        let entry = access.ask(query::Source { target: Target::path(place.path), whole }).await?;
+        access.leaving(entry, whole)
     }
 
     fn leaving(self, entry: wire::Entry, whole: bool) -> Result<(Access, wire::Entry)> {
@@ -130,7 +129,7 @@ impl Access {
             .create_namespace(job.account, label, self.scope.space.record.case)
             .await?;
         // The same number, so that a repeat can tell that the namespace it made is not in use.
-        (job.id, job.destination, job.shard) = (JobId(created.id.0), created.id, created.shard);
+        (job.id, job.destination) = (JobId(created.id.0), created.id);
         Ok(created)
     }
 
@@ -151,7 +150,7 @@ impl Access {
             ));
         }
         self.bulk()?;
-        (job.destination, job.shard, job.to) = (scope.id(), scope.shard(), place.path);
+        (job.destination, job.to) = (scope.id(), place.path);
         let to = destination(job, source, scope);
         if to.quota.is_some() {
             scope.reserve("it", job.size).await?;
@@ -189,13 +188,13 @@ impl Service {
         }
         if job.end.is_none() && job.stop.is_none() {
             let stop = JobChange::Stop(Refusal::new(Code::Cancelled, "the job was cancelled"));
-            self.groups.propose_control(Command::ChangeJob(id, stop)).await?;
+            self.amend(Command::ChangeJob(id, stop)).await?;
             self.audit(caller, AuditKind::Sharing, "job.cancel", &id.to_string());
         }
         Ok(())
     }
 
-    async fn describe_job(&self, job: Job) -> Result<wire::Job> {
+    async fn describe_job(self: &Arc<Self>, job: Job) -> Result<wire::Job> {
         let top = job.end.and_then(|(_, ending)| ending.top);
         let (state, done, total) = match job.end {
             Some((_, ending)) if top.is_some() => (JobState::Done, ending.done, ending.done),
@@ -203,8 +202,9 @@ impl Service {
                 (JobState::Failed, Tally::default(), Tally { bytes: job.size, ..Tally::default() })
             }
             None => {
-                let arrival =
-                    self.groups.ask(job.shard, job.destination, query::Arrived { job: job.id });
+                let arrival = async {
+                    self.scope(job.destination).await?.ask(query::Arrived { job: job.id }).await
+                };
                 progress(&job, &unless_absent(arrival.await)?.unwrap_or_default())
             }
         };

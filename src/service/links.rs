@@ -134,13 +134,15 @@ impl Service {
         base: &str,
     ) -> Result<wire::Link> {
         let Link { id, maker, created_at, expires_at, .. } = link;
-        let (state, entry) = match unless_absent(self.visit(id).await)? {
-            Some(visit) => (LinkState::Active, visit.link.entry),
-            None if link.has_expired(now()) => (LinkState::Expired, link.entry),
-            None => (LinkState::Dormant, link.entry),
+        let (state, entry) = match unless_absent(self.visit(id).await) {
+            Ok(Some(visit)) => (LinkState::Active, visit.link.entry),
+            Ok(None) if link.has_expired(now()) => (LinkState::Expired, link.entry),
+            Ok(None) => (LinkState::Dormant, link.entry),
+            Err(problem) if problem.code == Code::WrongRegion => (LinkState::Active, link.entry),
+            Err(problem) => return Err(problem),
         };
         let path = async {
-            let access = self.access(caller.clone(), entry.namespace).await?;
+            let access = self.access(caller.clone(), entry.namespace).await?.any_copy();
             access.ask(query::PathOf { id: entry }).await
         };
         let path = unless_absent(path.await)?;

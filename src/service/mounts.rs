@@ -53,7 +53,8 @@ impl Access {
     /// The path of a mount itself leads to the root of what it shows.
     pub(crate) async fn follow(self, path: Path) -> Result<Place> {
         let crossing = match self.scope.space.roster.has_mounts {
-            true => Box::pin(self.ask(query::Cross { path: path.clone() })).await?,
+            // Any copy will do, or each of two homes would send the caller to the other.
+            true => Box::pin(self.any_copy().ask(query::Cross { path: path.clone() })).await?,
             false => None,
         };
         let Some(crossing) = crossing else { return Ok(Place { access: self, path, mount: None }) };
@@ -85,8 +86,15 @@ impl Access {
 
     /// A mount is listed with the size and the children of what it shows, if the caller may see them.
     pub(crate) async fn listing(self, path: Path, paging: Paging) -> Result<wire::Listing> {
-        let target = Target::path(path.clone());
-        let mount = match self.ask(query::Listing { target, paging: paging.clone() }).await {
+        let ask = || query::Listing { target: Target::path(path.clone()), paging: paging.clone() };
+        let mut listed = self.ask(ask()).await;
+        if listed.as_ref().is_err_and(|problem| problem.code == Code::WrongRegion)
+            && unless_absent(self.clone().follow(path.clone()).await)?
+                .is_some_and(|it| it.mount.is_some())
+        {
+            listed = self.any_copy().ask(ask()).await;
+        }
+        let mount = match listed {
             Err(problem) if problem.code == Code::InMount => None,
             Ok(listing) if listing.entry.kind == wire::Kind::Mount => Some(listing),
             listing => return listing,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::{
-    AccountId, AlbumId, Chunk, Cursor, EntryId, Hash, JobId, Name, NamespaceId, Path, Seq,
+    AccountId, AlbumId, Chunk, Cursor, EntryId, Era, Hash, JobId, Name, NamespaceId, Path, Seq,
     SessionId, Time, VersionId, limits, wire,
 };
 use tidemark_raft::{Fault, View, kv};
@@ -17,8 +17,9 @@ use tidemark_storage::namespace::timeline::{Edit, Member, Outline, Photo, Span};
 use tidemark_storage::namespace::{
     Arrival, Bookmark, Capture, Captured, Checked, Committed, Crossing, Departed, Descent,
     Destination, Detail, Leaf, Ledger, Load, Met, Placement, Reached, Reader, Room, Round, Rows,
-    Scrub, Segment, Share, Snapshot, Stage, Tally, Target, Version,
+    Salvage, Scrub, Segment, Share, Snapshot, Stage, Tally, Target, Trail, Version,
 };
+use tidemark_storage::region::{Post, Reign};
 use tidemark_storage::{Claim, Error, Paging};
 
 use crate::node::groups::errand::report;
@@ -30,13 +31,20 @@ pub(crate) trait Query: Into<Any> + Clone + Send + 'static {
     fn run(self, reader: &Reader) -> Result<Self::Answer, Error>;
 }
 
+/// A namespace; and a reign, if only its home in that reign may answer.
+pub(crate) type Asked = (NamespaceId, Option<Reign>);
+
 /// Answers on this thread if that takes only a few cached reads, and otherwise on another.
 pub(crate) async fn answer<Q: Query>(
     view: View,
-    namespace: NamespaceId,
+    (namespace, home): Asked,
     query: Q,
 ) -> Result<Q::Answer, Error> {
-    let run = move |state: &dyn kv::Scan, query: Q| query.run(&Reader::open(state, namespace)?);
+    let run = move |state: &dyn kv::Scan, query: Q| {
+        let reader = Reader::open(state, namespace)?;
+        home.map(|reign| reader.check_home(reign)).transpose()?;
+        query.run(&reader)
+    };
     let quick = run(&view.at_hand(), query.clone());
     match quick {
         Err(Error::Fault(Fault::NotAtHand)) => super::blocking(move || run(&view, query)).await,
@@ -52,9 +60,9 @@ macro_rules! queries {
         pub(crate) enum Any { $($name($name)),* }
 
         impl Any {
-            pub(crate) async fn report(self, view: View, namespace: NamespaceId) -> Vec<u8> {
+            pub(crate) async fn report(self, view: View, asked: Asked) -> Vec<u8> {
                 match self {
-                    $(Self::$name(query) => report(answer(view, namespace, query).await.map_err(Into::into))),*
+                    $(Self::$name(query) => report(answer(view, asked, query).await.map_err(Into::into))),*
                 }
             }
         }
@@ -82,6 +90,13 @@ macro_rules! queries {
 
 queries! {
     Latest {} -> Cursor = |reader| Ok(reader.cursor());
+
+    PostUnder { reign: Reign } -> Post = |reader| reader.post(reign);
+
+    /// The eras, and where to go on with the other region's tail, which has this end.
+    Eras { tail: Cursor } -> (Vec<(Era, Seq)>, Trail) = |reader| Ok((reader.eras()?, reader.salvaged(tail)?));
+
+    Tail { eras: Vec<(Era, Seq)>, from: Trail } -> Option<Salvage> = |reader| reader.tail(&eras, from);
 
     /// The latest cursor, and the total size.
     Summary {} -> (Cursor, u64) = |reader| Ok((reader.cursor(), reader.size()?));

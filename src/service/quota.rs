@@ -1,6 +1,7 @@
 //! Quotas: dealing an owner's room out among their namespaces, and refusing early what cannot fit.
 //! The commit has the last word; see `tidemark_storage::namespace::Share`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -8,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tidemark_protocol::{AccountId, Code, Problem, wire};
 use tidemark_storage::control::{self, Namespace, Quota};
 use tidemark_storage::namespace::{Action, Done, Share, Target, request};
-use tidemark_storage::{Claim, Paging, shard};
+use tidemark_storage::{Claim, Paging};
 
 use super::{Access, Admin, Result, Scope, Service, query, unexpected};
 
@@ -44,10 +45,9 @@ impl Service {
     }
 
     /// Gives each namespace's size.
-    async fn allow(&self, shares: Vec<(Namespace, Share)>) -> Result<Vec<u64>> {
+    async fn allow(self: &Arc<Self>, shares: Vec<(Namespace, Share)>) -> Result<Vec<u64>> {
         let allowed = stream::iter(shares).map(async |(namespace, share)| {
-            let command = shard::Command::Namespace(namespace.id, Action::Allow(share));
-            match self.groups.propose(namespace.shard, command).await? {
+            match self.scope(namespace.id).await?.propose_at_home(Action::Allow(share)).await? {
                 Done::Size(size) => Ok(size),
                 other => Err(unexpected(&other)),
             }
@@ -109,7 +109,7 @@ impl Scope {
 
     async fn deal(&self, portion: Portion) -> Result<()> {
         let (service, owner) = (&self.service, self.space.record.owner);
-        let renewed = service.groups.propose_control(control::Command::RenewQuota(owner)).await?;
+        let renewed = service.amend(control::Command::RenewQuota(owner)).await?;
         let control::Done::Quota(Some(Quota { bytes, round })) = renewed else {
             return Err(Problem::new(
                 Code::Unavailable,
@@ -220,7 +220,7 @@ impl Admin {
     ) -> Result<wire::Quota> {
         let account = self.0.account_named(&account).await?.id;
         let used = self.0.quota_of(account).await?.used;
-        self.0.groups.propose_control(control::Command::SetQuota(account, bytes)).await?;
+        self.0.amend(control::Command::SetQuota(account, bytes)).await?;
         Ok(wire::Quota { quota: bytes, used })
     }
 }

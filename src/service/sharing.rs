@@ -151,8 +151,9 @@ impl Service {
         };
         self.change_roster(&caller, id, change).await?;
         if let Some(member) = joined {
-            let told =
-                async { self.scope(self.account(member).await?.home).await?.propose(news).await };
+            let told = async {
+                self.scope(self.account(member).await?.home).await?.propose_at_home(news).await
+            };
             if let Err(problem) = told.await {
                 tracing::warn!(%problem, namespace = %id, "cannot tell a member's drive of a change");
             }
@@ -179,7 +180,7 @@ impl Service {
             RosterChange::Leave => ("share.leave", id.to_string()),
             RosterChange::TakeOver => ("share.take", id.to_string()),
         };
-        self.groups.propose_control(Command::ChangeRoster(id, caller.account.id, change)).await?;
+        self.amend(Command::ChangeRoster(id, caller.account.id, change)).await?;
         self.audit(caller, AuditKind::Sharing, action, &detail);
         Ok(())
     }

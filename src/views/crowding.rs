@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tidemark_storage::hint::Hints;
+use tidemark_storage::hint::{Hints, Interest};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -49,7 +49,7 @@ impl Crowding {
     }
 
     pub(crate) async fn watch(&self, hints: &Hints) {
-        let inbox = hints.subscribe();
+        let inbox = hints.subscribe(Interest::Events);
         loop {
             tokio::select! {
                 () = inbox.filled() => {}

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tidemark_protocol::wire::ConsumerStatus;
 use tidemark_protocol::{Code, Cursor, NamespaceId, Problem, Seq, Time};
 use tidemark_raft::GroupId;
-use tidemark_storage::hint::Inbox;
+use tidemark_storage::hint::{Inbox, Interest};
 use tidemark_storage::namespace::Capture;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -120,7 +120,8 @@ impl<C: Consumer> Follower<C> {
     }
 
     async fn work(&self) {
-        let (inbox, mut queue) = (self.service.groups.hints.subscribe(), Queue::default());
+        let (inbox, mut queue) =
+            (self.service.groups.hints.subscribe(Interest::Events), Queue::default());
         let mut swept_at = None::<Instant>;
         loop {
             let changed = inbox.take();

@@ -17,8 +17,9 @@ mod place;
 mod relocate;
 mod seal;
 mod store;
+mod witness;
 
-pub use fetch::{Damage, fetch};
+pub use fetch::{Damage, fetch, fetch_sealed};
 pub use inventory::{Listed, Unfinished};
 pub use packer::{Batch, PackId, Packer};
 pub use place::{ClusterId, StoreOptions};
@@ -26,3 +27,4 @@ pub(crate) use place::{MARKER, Place};
 pub use relocate::{Move, MoveProgress};
 pub use seal::{ContentId, ContentSalt, Key, Purpose, SealError, WrappedKey};
 pub use store::{Object, Store, StoreError};
+pub use witness::{Claimant, Verdict, Witness};

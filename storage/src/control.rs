@@ -5,12 +5,15 @@ mod accounts;
 mod audit;
 mod jobs;
 mod links;
+pub(crate) mod mirror;
+mod pairing;
 mod passes;
 mod quota;
 mod rebuilds;
 mod records;
 mod revision;
 mod roster;
+mod tail;
 #[cfg(test)]
 mod tests;
 mod topology;
@@ -26,15 +29,20 @@ use tidemark_raft::{Fault, Machine, Stamp, kv};
 pub use self::accounts::{Change, Warrant};
 pub use self::jobs::{Ending, Job, JobChange};
 pub use self::links::Link;
+use self::mirror::Accounts;
+pub use self::mirror::rehouse;
+pub use self::pairing::{Accord, Amendment, Heard, Outpost, Pairing, Terms};
 pub use self::quota::{Quota, QuotaRound};
 use self::records::keys;
 pub use self::records::{Account, Bounds, Cluster, Namespace, Password, Reader, Remains, Token};
 use self::revision::Reach;
 pub use self::revision::Revision;
 pub use self::roster::{Member, Roster, RosterChange};
+pub use self::tail::Decided;
 pub use self::topology::{Edit, Node, Topology, Voters};
 use crate::content::ClusterId;
 use crate::error::{Result, refuse, reply};
+use crate::region::{self, Standing, Step};
 use crate::{Claim, Clock, Refusal, receipt};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,6 +91,8 @@ pub enum Command {
     },
     ChangeJob(JobId, JobChange),
     RebuildIndex,
+    Amend(Amendment),
+    Step(Step),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,6 +101,7 @@ pub enum Done {
     Namespace(NamespaceId),
     Quota(Option<Quota>),
     Job(JobId),
+    Stepped(Box<Standing>),
 }
 
 pub type Reply = Result<Done, Refusal>;
@@ -103,8 +114,30 @@ pub struct Control {
 }
 
 impl Command {
+    /// The others change only what each region keeps for itself.
+    pub fn needs_home(&self) -> bool {
+        !matches!(
+            self,
+            Self::Tick
+                | Self::Found(_)
+                | Self::ForgetRemains(_)
+                | Self::Audit(_)
+                | Self::Edit(_)
+                | Self::RecordPass(_)
+                | Self::Restored(_)
+                | Self::RebuildIndex
+                | Self::Amend(_)
+                | Self::Step(_)
+        )
+    }
+
     fn reach(&self) -> Reach {
         match self {
+            Self::Step(Step::Follow(_, shipment)) if !shipment.writes.is_empty() => {
+                Reach::Everybody
+            }
+            Self::Step(Step::Seal(..) | Step::Install) => Reach::Everybody,
+            Self::Step(_) | Self::Amend(_) => Reach::Nobody,
             Self::Tick
             | Self::AddAccount { .. }
             | Self::ChangeAccount(_, _, Change::AddToken(_) | Change::AddLink(_))
@@ -142,7 +175,13 @@ impl Machine for Control {
             _ => None,
         };
         let (reach, mut overlay) = (command.reach(), kv::Overlay::new(state));
-        let done = reply(run(&mut overlay, &clock, command))?;
+        let run = |state: &mut dyn kv::Write, command| run(state, &clock, command);
+        let done = reply(match command.needs_home() {
+            true => {
+                Accounts::admit(&mut overlay).and_then(|it| it.noting(&mut overlay, command, run))
+            }
+            false => run(&mut overlay, command),
+        })?;
         if done.is_ok() {
             overlay.into_changes().write_to(state);
             // In this order, so that the member's long polls wake to the new roster.
@@ -200,6 +239,12 @@ fn run(state: &mut dyn kv::Write, clock: &Clock, command: Command) -> Result<Don
             let cluster = Cluster { id, ..keys::cluster().require(state)? };
             keys::cluster().put(state, &cluster)?;
             quota::skip_rounds(state)?;
+            pairing::restored(state)?;
+        }
+        Command::Amend(amendment) => pairing::amend(state, clock.now, amendment)?,
+        Command::Step(step) => {
+            let accounts = Accounts::admit(state)?;
+            return Ok(Done::Stepped(region::run(state, clock, accounts, step)?.into()));
         }
     }
     Ok(Done::Nothing)
@@ -207,20 +252,31 @@ fn run(state: &mut dyn kv::Write, clock: &Clock, command: Command) -> Result<Don
 
 fn add_namespace(state: &mut dyn kv::Write, namespace: &Namespace) -> Result<Done> {
     own(state, namespace)?;
-    let load = keys::load(namespace.shard).get(state)?.unwrap_or_default();
-    keys::load(namespace.shard).put(state, &(load + 1))?;
+    count_in(state, namespace)?;
     Ok(Done::Namespace(namespace.id))
 }
 
 /// Destroys its key. What it holds in its shard and the store is swept up later.
 fn remove_namespace(state: &mut dyn kv::Write, clock: &Clock, namespace: &Namespace) -> Result<()> {
-    let &Namespace { id, shard, .. } = namespace;
     disown(state, namespace)?;
     roster::dissolve(state, namespace)?;
-    keys::namespace(id).delete(state);
+    keys::namespace(namespace.id).delete(state);
+    Ok(count_out(state, clock, namespace)?)
+}
+
+fn count_in(state: &mut dyn kv::Write, namespace: &Namespace) -> Result<(), Fault> {
+    let load = keys::load(namespace.shard).get(state)?.unwrap_or_default();
+    keys::load(namespace.shard).put(state, &(load + 1))?;
+    // It may come back, from a region that was promoted before it heard of the removal.
+    keys::remains(namespace.id).delete(state);
+    Ok(())
+}
+
+fn count_out(state: &mut dyn kv::Write, clock: &Clock, namespace: &Namespace) -> Result<(), Fault> {
+    let &Namespace { id, shard, .. } = namespace;
     let load = keys::load(shard).require(state)?;
     keys::load(shard).put(state, &(load - 1))?;
-    Ok(keys::remains(id).put(state, &Remains { namespace: id, shard, since: clock.now })?)
+    keys::remains(id).put(state, &Remains { namespace: id, shard, since: clock.now })
 }
 
 /// Stores a namespace as its owner's.

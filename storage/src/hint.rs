@@ -11,8 +11,15 @@ use tokio::sync::Notify;
 #[derive(Clone, Default)]
 pub struct Hints(Arc<Mutex<Vec<Weak<Inbox>>>>);
 
-#[derive(Default)]
+#[derive(Clone, Copy)]
+pub enum Interest {
+    Events,
+    /// Also those that make none. Only a region that is or was paired hears of them.
+    Commands,
+}
+
 pub struct Inbox {
+    interest: Interest,
     changed: Mutex<Changed>,
     notify: Notify,
 }
@@ -27,17 +34,17 @@ pub struct Changed {
 }
 
 impl Hints {
-    pub fn subscribe(&self) -> Arc<Inbox> {
-        let inbox = Arc::default();
+    pub fn subscribe(&self, interest: Interest) -> Arc<Inbox> {
+        let inbox = Arc::new(Inbox { interest, changed: Mutex::default(), notify: Notify::new() });
         self.0.lock().push(Arc::downgrade(&inbox));
         inbox
     }
 
-    pub(crate) fn post(&self, note: impl Fn(&mut Changed)) {
+    pub(crate) fn post(&self, note: impl Fn(&mut Changed, Interest)) {
         self.0.lock().retain(|inbox| {
             let Some(inbox) = inbox.upgrade() else { return false };
             let mut changed = inbox.changed.lock();
-            note(&mut changed);
+            note(&mut changed, inbox.interest);
             if changed.all || !changed.namespaces.is_empty() {
                 inbox.notify.notify_one();
             }

@@ -11,6 +11,9 @@
 //! in, and `departure` holds the source still and then retires it.
 //!
 //! Beside the tree lie the albums, and the [`timeline`] of photos.
+//!
+//! With two regions, `mirror` keeps a standby copy. What an old home never shipped is read by `tail`,
+//! and taken in by `salvage`.
 
 mod action;
 mod album;
@@ -34,6 +37,7 @@ mod export;
 mod keys;
 mod log;
 mod manifest;
+pub(crate) mod mirror;
 mod mount;
 mod past;
 mod plan;
@@ -43,10 +47,12 @@ mod reader;
 pub mod request;
 mod restore;
 mod rewind;
+mod salvage;
 mod session;
 mod snapshot;
 pub(crate) mod stock;
 mod subtree;
+mod tail;
 mod then;
 pub mod timeline;
 mod transaction;
@@ -71,6 +77,7 @@ pub use entry::{Content, Version};
 pub use expiry::{Outlived, Retention, Trimming};
 pub use export::{Bookmark, Load, Tally};
 pub use manifest::{Manifest, Segment};
+pub use mirror::standings;
 pub use mount::Crossing;
 pub use plan::Planned;
 pub use quota::{Room, Share};
@@ -79,15 +86,17 @@ pub use rewind::{Point, Rewind};
 pub use session::Session;
 pub use snapshot::{Snapshot, Walk};
 pub use subtree::{Descent, Holding, Leaf, Met, Reached};
+pub use tail::{Salvage, Trail};
 pub use verdict::{Verdict, withheld};
 
-use tidemark_protocol::{Code, Era, NamespaceId};
+use tidemark_protocol::{Era, NamespaceId};
 use tidemark_raft::kv;
 
 use self::album::Album;
 use self::keys::Keys;
 use self::log::Head;
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result};
+use crate::region::{self, Post, Reign, Role, Ward};
 use crate::{Clock, receipt};
 
 /// When a command is applied, and under which leader.
@@ -100,19 +109,30 @@ pub(crate) struct Moment {
 pub(crate) fn apply(
     state: &mut dyn kv::Write,
     moment: Moment,
-    id: NamespaceId,
+    (id, reign): (NamespaceId, Reign),
     action: Action,
 ) -> Result<Done> {
-    let keys = Keys(id);
-    let now = moment.clock.now;
-    let mut head = match (keys.head().get(state)?, &action) {
-        (Some(head), _) => head,
-        (None, Action::Create(case)) => Head::create(state, id, *case, now)?,
-        (None, _) => return refuse(Code::NotFound, format!("there is no namespace {id}")),
+    let create = |case, role, state: &mut dyn kv::Write| {
+        Head::create(state, id, (case, Post::new(reign, role)), moment.clock.now)
     };
-    let clock = &moment.clock;
+    let head = match (mirror::head(state, id), &action) {
+        (Err(Error::Refused(_)), Action::Create(case)) => create(*case, Role::Home, state)?,
+        (Err(Error::Refused(_)), Action::Mirror(case)) => create(*case, Role::Standby, state)?,
+        (head, _) => head?,
+    };
+    let head = mirror::admit(state, head, reign, &action)?;
+    let moment = Moment { era: head.post.epoch.era(moment.era), ..moment };
+    if head.post.takes_notes() && !matches!(action, Action::Step(_)) {
+        return mirror::noting(state, head, |state| run(state, moment, head, action));
+    }
+    run(state, moment, head, action)
+}
+
+fn run(state: &mut dyn kv::Write, moment: Moment, mut head: Head, action: Action) -> Result<Done> {
+    let (id, keys) = (head.cursor.namespace, head.keys());
+    let (clock, now) = (&moment.clock, moment.clock.now);
     match action {
-        Action::Create(_) => {}
+        Action::Create(_) | Action::Mirror(_) => {}
         Action::Register { placements, hits, hold } => {
             chunks::register(state, &mut head, now, &placements)?;
             chunks::hit(state, &mut head, now, hits)?;
@@ -181,6 +201,20 @@ pub(crate) fn apply(
         Action::BeginCycle { grace } => cycle::begin(state, head, now, grace)?,
         Action::Tidy(terms, chores) => {
             return chore::run(state, head, clock, terms, chores).map(Done::Tidied);
+        }
+        Action::Step(step) => {
+            let standing = region::run(state, clock, head, step)?;
+            // Long polls and consumers need not hear of bookkeeping.
+            if standing.position != head.standing().position
+                || standing.post.role != head.post.role
+                || head.post.is_installing()
+            {
+                return Ok(Done::Moved(standing.into()));
+            }
+            return Ok(Done::Stepped(standing.into()));
+        }
+        Action::Salvage(owner, salvage) => {
+            return salvage::run(state, moment, head, owner, *salvage).map(Done::Committed);
         }
     }
     Ok(Done::Nothing)

@@ -11,7 +11,10 @@ use tidemark_raft::{Fault, codec, kv};
 
 use crate::error::{Result, refuse};
 use crate::record::Key;
+use crate::region::Write;
 use crate::{Clock, Refusal};
+
+const TABLE: u8 = 1;
 
 /// An idempotency key within its scope, and what was asked under it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,8 +107,24 @@ pub(crate) fn retire(state: &mut dyn kv::Write, clock: &Clock) {
     }
 }
 
+pub(crate) fn is_key(key: &[u8]) -> bool {
+    key.first() == Some(&TABLE)
+}
+
+/// Makes a write that another region noted. Its receipts go under this one's generation.
+pub(crate) fn mirror(state: &mut dyn kv::Write, clock: &Clock, write: Write) {
+    match write {
+        Write::Put(key, answer) if is_key(&key) => {
+            let claim = &key[generation_key::<()>(0).into_bytes().len()..];
+            state
+                .put(generation_key::<()>(clock.generation).and(claim).into_bytes(), answer.into());
+        }
+        write => write.apply(state),
+    }
+}
+
 fn generation_key<T>(generation: u32) -> Key<T> {
-    Key::new(1).and(generation.to_be_bytes())
+    Key::new(TABLE).and(generation.to_be_bytes())
 }
 
 fn digest(value: &impl Serialize) -> Result<u128, Refusal> {

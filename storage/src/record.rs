@@ -18,6 +18,10 @@ impl<T> Key<T> {
         Self(bytes, PhantomData)
     }
 
+    pub(crate) fn under(prefix: &[u8]) -> Self {
+        Self(prefix.to_vec(), PhantomData)
+    }
+
     pub(crate) fn and(mut self, part: impl AsRef<[u8]>) -> Self {
         self.0.extend_from_slice(part.as_ref());
         self

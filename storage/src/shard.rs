@@ -10,15 +10,17 @@ use tidemark_protocol::{Era, NamespaceId};
 use tidemark_raft::{Fault, Machine, Stamp, kv};
 use tokio::sync::watch;
 
-use crate::hint::Hints;
+use crate::hint::{Hints, Interest};
 use crate::namespace::{self, Action, Done, Moment};
+use crate::region::{Reign, Step};
 use crate::{Clock, Refusal, error};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
     /// Only advances the clock.
     Tick,
-    Namespace(NamespaceId, Action),
+    /// Under the reign that its proposer knew.
+    Namespace(NamespaceId, Action, Reign),
     /// Drops all of a namespace that the control state no longer lists.
     Destroy(NamespaceId),
 }
@@ -29,6 +31,14 @@ pub type Reply = Result<Done, Refusal>;
 pub struct Shard {
     pub watchers: Watchers,
     pub hints: Hints,
+    /// Those whose standby may have to hear of commands that do not show yet.
+    touched: Mutex<Vec<NamespaceId>>,
+}
+
+impl Shard {
+    pub fn new(hints: Hints) -> Self {
+        Self { hints, ..Self::default() }
+    }
 }
 
 impl Machine for Shard {
@@ -44,8 +54,15 @@ impl Machine for Shard {
         let moment = Moment { clock: Clock::advance(state, stamp)?, era: Era(stamp.era) };
         match command {
             Command::Tick => Ok(Ok(Done::Nothing)),
-            Command::Namespace(id, action) => {
-                error::reply(namespace::apply(state, moment, id, action))
+            Command::Namespace(id, action, reign) => {
+                let is_routine = matches!(
+                    action,
+                    Action::Register { .. } | Action::Step(Step::Follow(..) | Step::Shipped(..))
+                );
+                if reign.number > 0 && !is_routine {
+                    self.touched.lock().push(id);
+                }
+                error::reply(namespace::apply(state, moment, (id, reign), action))
             }
             Command::Destroy(id) => namespace::destroy(state, id).map(|()| Ok(Done::Nothing)),
         }
@@ -54,23 +71,29 @@ impl Machine for Shard {
     fn queue_key(command: &Command) -> u64 {
         match command {
             Command::Tick => 0,
-            Command::Namespace(id, _) | Command::Destroy(id) => id.0,
+            Command::Namespace(id, ..) | Command::Destroy(id) => id.0,
         }
     }
 
     fn applied(&self, replies: &[Reply]) {
         let changed = replies.iter().filter_map(|reply| match reply {
-            Ok(Done::Committed(committed)) => Some(committed),
+            Ok(Done::Committed(it)) => Some((it.cursor.namespace, it.outcomes.len() as u64)),
+            Ok(Done::Moved(standing)) => Some((standing.position.events.namespace, 0)),
             _ => None,
         });
-        self.hints.post(|inbox| {
-            inbox.namespaces.extend(changed.clone().map(|it| it.cursor.namespace));
-            inbox.changes += changed.clone().map(|it| it.outcomes.len() as u64).sum::<u64>();
+        let touched = std::mem::take(&mut *self.touched.lock());
+        self.hints.post(|inbox, interest| match interest {
+            Interest::Events => {
+                inbox.namespaces.extend(changed.clone().map(|(namespace, _)| namespace));
+                inbox.changes += changed.clone().map(|(_, ops)| ops).sum::<u64>();
+            }
+            Interest::Commands => inbox.namespaces.extend(&touched),
         });
         let mut waiting = self.watchers.0.lock();
         for reply in replies {
             match reply {
                 Ok(Done::Committed(committed)) => waiting.remove(&committed.cursor.namespace),
+                Ok(Done::Moved(standing)) => waiting.remove(&standing.position.events.namespace),
                 Ok(Done::Noteworthy(namespace)) => waiting.remove(namespace),
                 _ => None,
             };
@@ -79,7 +102,7 @@ impl Machine for Shard {
 
     fn replaced(&self) {
         self.watchers.wake_all();
-        self.hints.post(|inbox| inbox.all = true);
+        self.hints.post(|inbox, _| inbox.all = true);
     }
 }
 
@@ -118,12 +141,14 @@ mod tests {
             let chunk = tidemark_protocol::Chunk::of(b"x");
             let location = Location { pack: PackId(1), offset: 1, length: 2 };
             let placements = vec![Placement { chunk, location, damaged: false }];
-            Command::Namespace(id, Action::Register { placements, hits: Vec::new(), hold: None })
+            let register = Action::Register { placements, hits: Vec::new(), hold: None };
+            Command::Namespace(id, register, Reign::default())
         };
         let holding = |ids: &[u64]| {
             let mut state = kv::Memory::default();
             for id in ids.iter().copied().map(NamespaceId) {
-                apply(&mut state, Command::Namespace(id, Action::Create(Case::default()))).unwrap();
+                let create = Action::Create(Case::default());
+                apply(&mut state, Command::Namespace(id, create, Reign::default())).unwrap();
                 apply(&mut state, register(id)).unwrap();
             }
             state

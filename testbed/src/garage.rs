@@ -117,6 +117,6 @@ impl Garage {
     }
 }
 
-fn random_hex(bytes: usize) -> String {
+pub(crate) fn random_hex(bytes: usize) -> String {
     hex::encode(&rand::random::<[u8; 32]>()[..bytes])
 }

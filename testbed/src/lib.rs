@@ -6,6 +6,7 @@
 mod clamd;
 mod fuzz;
 mod garage;
+mod minio;
 mod opensearch;
 pub mod photos;
 mod process;
@@ -19,6 +20,7 @@ use tokio::net::TcpSocket;
 pub use self::clamd::Clamd;
 pub use self::fuzz::{Mutants, mutants};
 pub use self::garage::Garage;
+pub use self::minio::Minio;
 pub use self::opensearch::OpenSearch;
 pub use self::process::{Exit, Process};
 

@@ -135,4 +135,9 @@ pub(super) const ROWS: &[Row] = &[
     row("POST /v1/admin/cluster/tickets", Admin),
     row("POST /v1/admin/cluster/shards", Admin),
     row("DELETE /v1/admin/cluster/nodes/{id}", Admin),
+    row("GET /v1/admin/regions", Admin),
+    row("POST /v1/admin/regions/tickets", Admin),
+    row("POST /v1/admin/regions/handover", Admin),
+    row("POST /v1/admin/regions/promote", Admin),
+    row("POST /v1/admin/regions/unpair", Admin),
 ];

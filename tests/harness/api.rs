@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use reqwest::header::HeaderMap;
+use reqwest::redirect::Policy;
 use reqwest::{Body, Method, RequestBuilder};
 use serde_json::Value;
 
@@ -17,7 +18,8 @@ pub struct Api {
 impl Api {
     /// Trusts any certificate: whom to trust is tested through the SDK.
     pub fn new(url: &str, token: Option<&str>) -> Self {
-        let builder = reqwest::Client::builder().no_proxy().timeout(PATIENCE);
+        let builder =
+            reqwest::Client::builder().no_proxy().redirect(Policy::none()).timeout(PATIENCE);
         let http = builder.tls_danger_accept_invalid_certs(true).build().unwrap();
         Self { http, url: url.to_owned(), token: token.map(str::to_owned) }
     }

@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
-use tidemark_protocol::wire::{IndexReport, Me, Namespace};
+use tidemark_protocol::wire::{IndexReport, Me, Namespace, RegionStatus};
 
 pub(crate) use self::commits::Commits;
 use crate::http::Rest;
@@ -23,6 +23,8 @@ pub(crate) struct Service {
     pub(crate) addresses: Vec<SocketAddr>,
     pub(crate) token: String,
     settings: Settings,
+    /// Of its nodes' folders and logs.
+    name: &'static str,
 }
 
 pub(crate) type Settings = &'static [(&'static str, &'static str)];
@@ -73,8 +75,29 @@ impl Service {
         Ok(Self { processes, ..service })
     }
 
+    /// Founds a second region of one node, with a folder for the witness. Returns when it has all.
+    pub(crate) async fn pair(&self, trial: &Trial<'_>) -> Result<Self> {
+        let witness = format!("--witness=file://{}", trial.folder("witness")?.display());
+        let ticket = format!("--pair={}", self.ask(trial, &["region", "invite", &witness])?.trim());
+        let mut standby = Self { name: "standby", ..Self::empty() };
+        standby.add_node(trial, trial.address(), &[ticket]).await?;
+        standby.processes[0].ready(async || self.check_level().await).await?;
+        Ok(standby)
+    }
+
+    /// Succeeds if the other region lacks nothing.
+    pub(crate) async fn check_level(&self) -> Result<()> {
+        let status: RegionStatus = self.connect(0).await?.get("/v1/admin/regions").await?;
+        ensure!(
+            status.outbound.namespaces == 0 && status.errors.is_empty(),
+            "it is behind: {status:?}"
+        );
+        Ok(())
+    }
+
     fn empty() -> Self {
-        Self { processes: Vec::new(), addresses: Vec::new(), token: String::new(), settings: &[] }
+        let (processes, addresses, token) = Default::default();
+        Self { processes, addresses, token, settings: &[], name: "node" }
     }
 
     async fn add_node(
@@ -83,7 +106,7 @@ impl Service {
         listen: SocketAddr,
         flags: &[String],
     ) -> Result<()> {
-        let name = format!("node-{}", self.processes.len());
+        let name = format!("{}-{}", self.name, self.processes.len());
         let mut command = trial.command(&trial.rig.tidemark);
         command.args(["serve", "--data", &name, "--listen", &listen.to_string()]).args(flags);
         command.envs(self.settings.iter().copied());
@@ -144,7 +167,7 @@ impl Service {
         command
     }
 
-    fn ask(&self, trial: &Trial, args: &[&str]) -> Result<String> {
+    pub(crate) fn ask(&self, trial: &Trial, args: &[&str]) -> Result<String> {
         let output = self.client(trial, self.addresses[0]).args(args).output()?;
         let complaint = String::from_utf8_lossy(&output.stderr);
         ensure!(output.status.success(), "`tidemark {}` failed: {complaint}", args.join(" "));

@@ -25,6 +25,8 @@ pub(crate) struct Node {
     pub peer: Port,
     advertised: SocketAddr,
     ticket: RefCell<Option<String>>,
+    /// Variables that only this node has.
+    pub env: Vec<(&'static str, String)>,
     log: PathBuf,
     panics: RefCell<Vec<String>>,
     clock: PathBuf,
@@ -41,9 +43,20 @@ impl Node {
         let advertised = network.front(index, peer.address()).await?;
         let (log, clock) =
             (out.join(format!("node-{index}.log")), volume.path.with_extension("clock"));
-        let (process, ticket, panics) = Default::default();
-        let node =
-            Self { index, process, volume, client, peer, advertised, ticket, log, panics, clock };
+        let (process, ticket, env, panics) = Default::default();
+        let node = Self {
+            index,
+            process,
+            volume,
+            client,
+            peer,
+            advertised,
+            ticket,
+            env,
+            log,
+            panics,
+            clock,
+        };
         node.shift_clock(0)?;
         Ok(node)
     }
@@ -58,6 +71,7 @@ impl Node {
 
     /// Gives the process id. A node that once joined keeps the flag, as under a service manager.
     pub(super) fn start(&self, mut serve: Command, faketime: Option<&Path>) -> u32 {
+        serve.envs(self.env.iter().cloned());
         serve.env("HOME", &self.volume.path).arg("--data").arg(self.data());
         serve.arg(format!("--listen={}", self.client.address()));
         serve.arg(format!("--peer-listen={}", self.peer.address()));

@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use super::Turn;
 use crate::cluster::Node;
 
-const JUMPS_SECONDS: [i64; 5] = [4, 60, 3600, 3 * 86_400, 400 * 86_400];
+pub(crate) const JUMPS_SECONDS: [i64; 5] = [4, 60, 3600, 3 * 86_400, 400 * 86_400];
 
 /// For the time between the node's reading and the harness's.
 const TOLERANCE_SECONDS: i64 = 1;
@@ -23,10 +23,13 @@ pub(super) async fn jump(turn: &mut Turn<'_>) -> Result<bool> {
     let seconds = if turn.rng.random() { size } else { -size };
     let node = turn.victims(1, &format!("{seconds:+} s on"))[0];
     node.shift_clock(seconds)?;
-    let is_shifted = |offset: i64| (offset - seconds).abs() <= TOLERANCE_SECONDS;
-    let fired = turn.hold(async || offset(node).await.is_some_and(is_shifted)).await;
+    let fired = turn.hold(async || is_shifted(node, seconds).await).await;
     node.shift_clock(0)?;
     Ok(fired)
+}
+
+pub(crate) async fn is_shifted(node: &Node, seconds: i64) -> bool {
+    offset(node).await.is_some_and(|offset| (offset - seconds).abs() <= TOLERANCE_SECONDS)
 }
 
 /// How far ahead the node's clock is, by the stamp on what it logs of a caller who hangs up. A `Date`

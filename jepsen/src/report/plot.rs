@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use super::escape;
 use crate::history::Class;
-use crate::nemesis::Fault;
 
 const LEFT: f64 = 90.0;
 const WIDTH: f64 = 1100.0;
@@ -24,7 +23,7 @@ pub(crate) struct Plot {
     column: Duration,
     end: Duration,
     dots: BTreeMap<Class, BTreeSet<(u32, u32)>>,
-    faults: BTreeMap<Fault, Vec<(Range<Duration>, String)>>,
+    faults: BTreeMap<String, Vec<(Range<Duration>, String)>>,
 }
 
 impl Plot {
@@ -40,8 +39,13 @@ impl Plot {
         self.end = self.end.max(began);
     }
 
-    pub(crate) fn add_fault(&mut self, fault: Fault, span: Range<Duration>, detail: String) {
-        self.faults.entry(fault).or_default().push((span, detail));
+    pub(crate) fn add_fault(
+        &mut self,
+        fault: impl fmt::Display,
+        span: Range<Duration>,
+        detail: String,
+    ) {
+        self.faults.entry(fault.to_string()).or_default().push((span, detail));
     }
 
     fn x(&self, time: Duration) -> f64 {

@@ -34,7 +34,7 @@ pub struct Authority {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AuthorityKey([u8; 32]);
 
-pub(super) struct Credentials {
+pub struct Credentials {
     pub acceptor: TlsAcceptor,
     pub connector: TlsConnector,
 }
@@ -48,11 +48,16 @@ impl Authority {
         Self { key: derive().expect("any 32 bytes are an Ed25519 seed") }
     }
 
+    pub fn any_member() -> ServerName<'static> {
+        ANY_MEMBER.try_into().expect("a valid name")
+    }
+
     pub fn key(&self) -> AuthorityKey {
         AuthorityKey(self.key.public_key_raw().try_into().expect("an Ed25519 key has 32 bytes"))
     }
 
-    pub(super) fn certify(&self, node: NodeId) -> io::Result<Credentials> {
+    /// The acceptor lets in those with no certificate too.
+    pub fn certify(&self, node: NodeId) -> io::Result<Credentials> {
         self.credentials(node).map_err(io::Error::other)
     }
 
@@ -75,9 +80,9 @@ impl Authority {
 
 impl AuthorityKey {
     /// Connects to any member, with no certificate.
-    pub(super) fn stranger(self) -> io::Result<(TlsConnector, ServerName<'static>)> {
+    pub fn stranger(self) -> io::Result<(TlsConnector, ServerName<'static>)> {
         let client = self.client().map_err(io::Error::other)?.with_no_client_auth();
-        Ok((Arc::new(client).into(), ANY_MEMBER.try_into().expect("a valid name")))
+        Ok((Arc::new(client).into(), Authority::any_member()))
     }
 
     fn client(self) -> Result<ConfigBuilder<ClientConfig, rustls::client::WantsClientCert>> {

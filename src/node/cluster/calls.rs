@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::IndexReport;
+use tidemark_protocol::{Code, Problem};
 use tidemark_raft::{GroupId, Host, NodeId, Status, codec};
 use tidemark_storage::control::Topology;
 use tokio::time::timeout;
@@ -16,6 +18,7 @@ use super::Cluster;
 use crate::node::groups::errand::{Errand, read, report};
 use crate::node::groups::loan::Reading;
 use crate::node::keyring::Master;
+use crate::regions;
 use crate::search::Task;
 use crate::service::Result;
 
@@ -35,6 +38,7 @@ pub(in crate::node) enum Call {
     /// The answer is the newer of that and the node's own.
     MasterKey(Master),
     Index(Task),
+    Region(regions::Task),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,13 +86,39 @@ impl Cluster {
         &self,
         task: Task,
     ) -> Vec<(NodeId, Option<Result<IndexReport>>)> {
-        let (host, topology) = (&self.groups.host, self.groups.topology());
-        let ask = async |node: NodeId| {
-            let answer =
-                if host.is_up(node) { Call::Index(task).send(host, node).await } else { None };
-            (node, answer.filter(|answer| !answer.is_empty()).map(|answer| read(&answer)))
-        };
+        let topology = self.groups.topology();
+        let ask = async |node: NodeId| (node, self.ask(node, Call::Index(task)).await);
         join_all(topology.nodes.keys().copied().filter(|node| *node != self.id()).map(ask)).await
+    }
+
+    /// The answers of the nodes that give one, this one included.
+    pub(crate) async fn ask_all<T: DeserializeOwned>(&self, task: regions::Task) -> Vec<Result<T>> {
+        let topology = self.groups.topology();
+        let asks = topology.nodes.keys().map(|node| self.ask(*node, Call::Region(task)));
+        join_all(asks).await.into_iter().flatten().collect()
+    }
+
+    pub(crate) async fn ask_leader(&self, group: GroupId, task: regions::Task) -> Result<()> {
+        let leader = match self.groups.attached().get(&group) {
+            Some(shard) => shard.group.likely_leader(),
+            None => self.groups.control.likely_leader(),
+        };
+        let silent = || Err(Problem::new(Code::Unavailable, format!("node {leader} is silent")));
+        self.ask(leader, Call::Region(task)).await.unwrap_or_else(silent)
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, node: NodeId, call: Call) -> Option<Result<T>> {
+        let answer = match &self.groups.host {
+            _ if node == self.id() => self.answer_here(call).await?,
+            host if host.is_up(node) => call.send(host, node).await?,
+            _ => return None,
+        };
+        (!answer.is_empty()).then(|| read(&answer))
+    }
+
+    /// It is boxed, since an answer may involve another call.
+    fn answer_here(&self, call: Call) -> BoxFuture<'_, Option<Vec<u8>>> {
+        self.answer(call).boxed()
     }
 
     fn report(&self) -> Report {
@@ -105,6 +135,7 @@ impl Cluster {
             Call::ReadLent(reading) => self.groups.read_lent(reading).await,
             Call::MasterKey(offered) => codec::encode(&self.adopt(offered).await.ok()?).ok(),
             Call::Index(task) => Some(report(Box::pin(task.run(&self.service().ok()?)).await)),
+            Call::Region(task) => Some(task.report(&self.service().ok()?).await),
             Call::HandOver { group, to } => {
                 let handed_over = match group {
                     Topology::CONTROL => self.groups.control.hand_over(&[to]).await,

@@ -17,13 +17,10 @@ use tidemark_storage::content::{ClusterId, Key, Object, Store, StoreError};
 use tidemark_storage::control::{Edit, Node};
 use tokio::time::{Instant, sleep};
 
-use super::port::is_loopback;
-use super::{Cluster, Ticket};
+use super::Cluster;
 use crate::node::groups::errand::report;
-use crate::node::{Keyring, Whereabouts};
+use crate::node::{Admits, Keyring, Ticket, Whereabouts, is_loopback};
 use crate::service::{Result, store_problem};
-
-const LONGEST_TICKET: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// For a member that cannot be reached or has no quorum, as when machines start together.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -56,9 +53,7 @@ fn probes(number: u64) -> [Object; 2] {
 /// The member's side.
 impl Cluster {
     pub(crate) async fn invite(self: &Arc<Self>, lasts: Duration) -> Result<wire::Invitation> {
-        if lasts.is_zero() || lasts > LONGEST_TICKET {
-            return Err(Problem::new(Code::InvalidRequest, "a ticket lasts from 1s to 30d"));
-        }
+        Ticket::check_life(lasts)?;
         let address = self.open_port().await;
         let address =
             address.map_err(|error| Problem::new(Code::Internal, format!("{error:#}")))?;
@@ -68,7 +63,11 @@ impl Cluster {
         self.groups.edit(Edit::Describe(self.id(), self.description())).await?;
         self.groups.edit(Edit::Invite { ticket: Hash::of(&ticket.secret), lasts }).await?;
         let store = service.foundation.store.url().into();
-        Ok(wire::Invitation { ticket: ticket.reveal(), peer_address: ticket.address, store })
+        Ok(wire::Invitation {
+            ticket: ticket.reveal(Admits::Node),
+            peer_address: ticket.address,
+            store,
+        })
     }
 
     pub(super) async fn answer_knock(&self, request: &[u8]) -> Vec<u8> {
@@ -165,11 +164,11 @@ impl Cluster {
         if self.data.master_key().exists() {
             self.check_same_cluster(ticket)?;
         }
-        let bound = self.bind().await?;
+        let bound = self.port.bind().await?;
         ensure!(
             is_loopback(&ticket.address)
                 || !is_loopback(&bound.address)
-                || self.peering.advertise.is_some(),
+                || self.port.addresses.advertise.is_some(),
             "the cluster could not reach this node at {}; give --listen or --peer-listen an address \
             that it can",
             bound.address

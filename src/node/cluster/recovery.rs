@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tidemark_raft::{GroupId, Host, NodeId};
-use tidemark_storage::control::{Edit, Reader, Topology};
+use tidemark_storage::Paging;
+use tidemark_storage::control::{Amendment, Command, Edit, Reader, Topology};
 use tidemark_storage::namespace::Action;
-use tidemark_storage::{Paging, shard};
 
 use crate::node::Keyring;
 use crate::node::data::DataDir;
@@ -99,15 +99,16 @@ pub(in crate::node) async fn take_over(
         topology.shards().all(|shard| salvaged.contains(&shard)),
         "the log held news of further shards; run this again"
     );
+    if groups.reign().is_paired {
+        groups.propose_control(Command::Amend(Amendment::Doubt)).await?;
+    }
     let mut next = Some(Vec::new());
     while let Some(from) = next {
         let page = groups.read_control(|control| control.namespaces(&Paging { from, limit: 1000 }));
         let page = page.await?;
         let creations = page.records.iter().map(async |namespace| {
             for action in [Action::Create(namespace.case)].into_iter().chain(then.clone()) {
-                groups
-                    .propose(namespace.shard, shard::Command::Namespace(namespace.id, action))
-                    .await?;
+                groups.act(namespace.shard, namespace.id, action).await?;
             }
             anyhow::Ok(())
         });

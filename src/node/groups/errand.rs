@@ -19,7 +19,7 @@ use crate::service::{Plan, Service, Subject, query};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Errand {
-    Query(NamespaceId, query::Any),
+    Query(query::Asked, query::Any),
     Wait(Awaited),
     WriteSnapshot(NamespaceId, Subject),
     Collect(NamespaceId, collect::Mode),
@@ -101,8 +101,8 @@ impl Errand {
     ) -> Option<Vec<u8>> {
         let groups = &service.groups;
         Some(match self {
-            Self::Query(namespace, query) => match groups.view(shard).await.transpose()? {
-                Ok(view) => query.report(view, namespace).await,
+            Self::Query(asked, query) => match groups.view(shard).await.transpose()? {
+                Ok(view) => query.report(view, asked).await,
                 Err(problem) => report::<()>(Err(problem)),
             },
             Self::Lend => report(groups.view(shard).await.transpose()?.map(|it| groups.lend(it))),

@@ -32,7 +32,7 @@ impl Groups {
                 *self.lease.0.write() = Some(asked);
             } else if self.control_revision().is_none() {
                 // Long polls would hear of nothing here, and are better off at another node.
-                self.shards.read().values().for_each(|shard| shard.watchers.wake_all());
+                self.wake_all();
             }
             sleep_until(asked + RENEW_EVERY).await;
         }

@@ -33,11 +33,12 @@ impl Awaited {
     async fn compare(self, view: View) -> Option<Ordering> {
         match self {
             Self::Events(cursor) => {
-                let latest = query::answer(view, cursor.namespace, query::Latest {}).await.ok()?;
+                let latest =
+                    query::answer(view, (cursor.namespace, None), query::Latest {}).await.ok()?;
                 Some(latest.seq.cmp(&cursor.seq)).filter(|order| order.is_ne() || latest == cursor)
             }
             Self::Timeline(namespace, version) => Some(
-                query::answer(view, namespace, query::Timeline {})
+                query::answer(view, (namespace, None), query::Timeline {})
                     .await
                     .ok()?
                     .version

@@ -108,7 +108,7 @@ impl Cluster {
         let register =
             Action::Register { placements: placements.into(), hits: Vec::new(), hold: None };
         for action in [Action::Create(Case::default()), register] {
-            let command = shard::Command::Namespace(NAMESPACE, action);
+            let command = shard::Command::Namespace(NAMESPACE, action, Default::default());
             Shard::default().apply(&mut state, STAMP, command).unwrap().unwrap();
         }
         self.views.lock().push_back(Arc::new(state));

@@ -38,22 +38,44 @@ pub async fn fetch(
     key: &Key,
     wanted: &[Placement],
 ) -> Result<Vec<Result<Bytes, Damage>>, StoreError> {
+    let (runs, key) = (read_runs(store, namespace, wanted).await?, key.clone());
+    let open_all = move || -> HashMap<_, _> {
+        runs.into_iter().flat_map(|run| open(namespace, &key, run)).collect()
+    };
+    let opened = match wanted {
+        [only] if only.chunk.size <= LIGHT_BYTES => open_all(),
+        _ => tokio::task::spawn_blocking(open_all).await.expect("opening does not panic"),
+    };
+    Ok(wanted.iter().map(|placement| opened[&placement.chunk.hash].clone()).collect())
+}
+
+/// The chunks as they are stored, unchecked. Those whose packs are lost are left out.
+pub async fn fetch_sealed(
+    store: &Store,
+    namespace: NamespaceId,
+    wanted: &[Placement],
+) -> Result<HashMap<Hash, Bytes>, StoreError> {
+    let mut sealed = HashMap::new();
+    for (run, bytes) in read_runs(store, namespace, wanted).await? {
+        let (Ok(bytes), start) = (bytes, run[0].location.offset) else { continue };
+        let range =
+            |it: &Placement| (it.location.offset - start) as usize..(end(it) - start) as usize;
+        sealed.extend(run.iter().map(|it| (it.chunk.hash, bytes.slice(range(it)))));
+    }
+    Ok(sealed)
+}
+
+async fn read_runs(
+    store: &Store,
+    namespace: NamespaceId,
+    wanted: &[Placement],
+) -> Result<Vec<Run>, StoreError> {
     let mut sorted = wanted.to_vec();
     sorted.sort_unstable_by_key(|placement| placement.location);
     sorted.dedup();
     let runs: Vec<_> = sorted.chunk_by(are_neighbours).map(<[_]>::to_vec).collect();
     let reads = stream::iter(runs).map(|run| read(store, namespace, run));
-    let runs: Vec<_> = reads.buffer_unordered(PARALLEL_READS).try_collect().await?;
-
-    let key = key.clone();
-    let open_all = move || -> HashMap<_, _> {
-        runs.into_iter().flat_map(|run| open(namespace, &key, run)).collect()
-    };
-    let opened = match sorted[..] {
-        [only] if only.chunk.size <= LIGHT_BYTES => open_all(),
-        _ => tokio::task::spawn_blocking(open_all).await.expect("opening does not panic"),
-    };
-    Ok(wanted.iter().map(|placement| opened[&placement.chunk.hash].clone()).collect())
+    reads.buffer_unordered(PARALLEL_READS).try_collect().await
 }
 
 fn end(placement: &Placement) -> u32 {

@@ -13,7 +13,7 @@ use futures::{Stream, StreamExt};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{BackoffConfig, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{BackoffConfig, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -117,6 +117,15 @@ impl Place {
     pub(crate) async fn put(&self, name: &str, parts: Vec<Bytes>) -> Result<(), StoreError> {
         self.objects.put(&self.path(name), parts.into_iter().collect()).await?;
         Ok(())
+    }
+
+    /// False if the object exists.
+    pub(crate) async fn create(&self, name: &str, bytes: Bytes) -> Result<bool, StoreError> {
+        match self.objects.put_opts(&self.path(name), bytes.into(), PutMode::Create.into()).await {
+            Ok(_) => Ok(true),
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// None if there is no such object.

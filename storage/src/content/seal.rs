@@ -68,6 +68,8 @@ pub enum Purpose {
     RepositoryKey,
     /// An object of a backup, by the hash of its name.
     Backup(Hash),
+    /// Its URL and keys.
+    Witness,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -181,6 +183,7 @@ impl Key {
             Purpose::SigningKey => hasher.update(b"s"),
             Purpose::Keyring => hasher.update(b"k"),
             Purpose::RepositoryKey => hasher.update(b"r"),
+            Purpose::Witness => hasher.update(b"w"),
             Purpose::Backup(name) => hasher.update(b"b").update(&name.0),
         };
         LessSafeKey::new(

@@ -5,7 +5,7 @@ use tidemark_protocol::wire::{JobKind, OnConflict};
 use tidemark_protocol::{
     AccountId, Code, EntryId, JobId, NamespaceId, Path, Time, TokenId, limits,
 };
-use tidemark_raft::{Fault, GroupId, kv};
+use tidemark_raft::{Fault, kv};
 
 use super::records::keys;
 use super::{Done, Namespace, Reader, add_namespace, quota, remove_namespace, roster};
@@ -25,9 +25,8 @@ pub struct Job {
     /// This and `size` are the source's, when the job began.
     pub path: String,
     pub size: u64,
+    /// The leader of its shard, in its home region, runs the job.
     pub destination: NamespaceId,
-    /// The destination's. Its leader runs the job.
-    pub shard: GroupId,
     pub to: Path,
     pub on_conflict: OnConflict,
     pub started_at: Time,

@@ -181,7 +181,8 @@ pub(super) mod keys {
         Key::new(20).and(account.to_bytes())
     }
 
-    // Tables 22 to 24 are the audit log's, and 40 to 43 hold links.
+    // Tables 22 to 24 are the audit log's, 40 to 43 hold links, and 60 the pairing. `mirror` lists
+    // those that stay in their region.
 }
 
 /// Deleted accounts, or remains, that one pass looks at. The rest wait for those to go.

@@ -12,10 +12,11 @@ use tidemark_protocol::{
 
 use super::device::Report;
 use super::{
-    AlbumOp, Arrive, Chore, Consumer, Content, Depart, HoldId, Placement, Share, Snapshot, Terms,
-    Verdict, timeline,
+    AlbumOp, Arrive, Chore, Consumer, Content, Depart, HoldId, Placement, Salvage, Share, Snapshot,
+    Terms, Verdict, timeline,
 };
 use crate::control::QuotaRound;
+use crate::region::{Standing, Step};
 use crate::{Claim, Refusal};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,6 +88,35 @@ pub enum Action {
         client: String,
         version: u64,
     },
+    /// Creates a standby copy, unless there is a copy.
+    Mirror(Case),
+    Step(Step),
+    Salvage(AccountId, Box<Salvage>),
+}
+
+impl Action {
+    /// The others change only what each region keeps for itself, or what both can find out alone.
+    pub fn needs_home(&self) -> bool {
+        match self {
+            Self::SaveConsumer(consumer) => consumer.owner.is_some(),
+            Self::Create(_)
+            | Self::Register { .. }
+            | Self::Assess(_)
+            | Self::StagePages(_)
+            | Self::Trim(_)
+            | Self::KeepSnapshot(_)
+            | Self::DropSnapshots { .. }
+            | Self::Judge(_)
+            | Self::Release(_)
+            | Self::BeginCycle { .. }
+            | Self::Tidy(..)
+            | Self::EditTimeline(_)
+            | Self::ReportTimeline { .. }
+            | Self::Mirror(_)
+            | Self::Step(_) => false,
+            _ => true,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -227,6 +257,9 @@ pub enum Done {
     Noteworthy(NamespaceId),
     Size(u64),
     Tidied(wire::GcCounts),
+    Stepped(Box<Standing>),
+    /// By a step that changed what readers see.
+    Moved(Box<Standing>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -38,7 +38,7 @@ pub(super) struct Album {
     changed_at: Time,
 }
 
-fn name_key(keys: Keys, name: &str) -> Key<AlbumId> {
+pub(super) fn name_key(keys: Keys, name: &str) -> Key<AlbumId> {
     keys.album_names().and(Case::Insensitive.fold(name).as_bytes())
 }
 
@@ -129,7 +129,7 @@ fn members_after(before: u32, change: &AlbumChange) -> u32 {
     before + change.added.len() as u32 - change.removed.len() as u32
 }
 
-fn evolve(
+pub(super) fn evolve(
     state: &mut dyn kv::Write,
     keys: Keys,
     now: Time,

@@ -17,6 +17,7 @@ use super::{Location, device, session, timeline};
 use crate::Clock;
 use crate::content::ContentId;
 use crate::error::{Result, refuse};
+use crate::region::Role;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Chore {
@@ -120,11 +121,12 @@ impl Tidying<'_> {
         let (keys, now, Terms { since, grace }) = (self.head.keys(), self.now, self.terms);
         let horizon = &mut self.head.horizon;
         match *chore {
-            // No event that is kept may name what has expired.
-            Chore::Expire(seq, time) if horizon.seq < seq && seq <= self.head.trimmed.seq => {
-                (horizon.seq, horizon.time) = (seq, time);
-            }
-            Chore::Expire(..) => return Ok(false),
+            Chore::Scrubbed(next) => Upkeep::change(self.state, keys, |it| {
+                let finished_at = if next.is_none() { now } else { it.scrub.finished_at };
+                it.scrub = Scrub { finished_at, next };
+            })?,
+            _ if !self.head.post.may_collect() => return Ok(false),
+            Chore::Expire(seq, time) => return self.expire((seq, time)),
             Chore::DropVersion(file, seq) => {
                 let key = keys.version(file, seq);
                 if key.get(self.state)?.is_none_or(|replaced| replaced.by > horizon.seq) {
@@ -179,10 +181,23 @@ impl Tidying<'_> {
             Chore::DropDeltas(version) => timeline::drop_oldest(self.state, keys, version)?,
             Chore::DropFacts(content) => keys.facts(content).delete(self.state),
             Chore::Collected => Upkeep::change(self.state, keys, |it| it.collected_at = now)?,
-            Chore::Scrubbed(next) => Upkeep::change(self.state, keys, |it| {
-                let finished_at = if next.is_none() { now } else { it.scrub.finished_at };
-                it.scrub = Scrub { finished_at, next };
-            })?,
+        }
+        Ok(true)
+    }
+
+    fn expire(&mut self, mut until: (Seq, Time)) -> Result<bool> {
+        let (key, post) = (self.head.keys().expired(), self.head.post);
+        if post.role != Role::Home {
+            // An event that is yet to come may restore whatever the home has kept.
+            until = until.min(key.get(self.state)?.unwrap_or_default());
+        }
+        // No event that is kept may name what has expired.
+        if until.0 <= self.head.horizon.seq || until.0 > self.head.trimmed.seq {
+            return Ok(false);
+        }
+        (self.head.horizon.seq, self.head.horizon.time) = until;
+        if post.takes_notes() {
+            key.put(self.state, &until)?;
         }
         Ok(true)
     }

@@ -139,6 +139,7 @@ pub(super) fn register(
         let location = old.filter(|old| !old.damaged).map_or(location, |old| old.location);
         let new = Indexed { size, location, damaged, loose, named_at: now, marked_at: None };
         update(state, head, chunk.hash, [old, Some(new)])?;
+        head.damage_seen_at = damaged.then_some(now).or(head.damage_seen_at);
     }
     Ok(head.save(state)?)
 }
@@ -180,6 +181,8 @@ pub(super) fn assess(
 pub(super) enum Namer {
     Session,
     Version,
+    /// A version from the other region. A chunk that is damaged there too must not hold up the rest.
+    Mirror,
 }
 
 /// Keeps the chunks that are held from collection, and gives up to a page of the others.
@@ -193,7 +196,7 @@ pub(super) fn name(
     for segment in manifest.segments() {
         for Chunk { hash, size } in segment.name(state, head, (namer, now))? {
             let old = head.keys().chunk(hash).get(state)?;
-            let is_missing = old.is_none_or(|old| old.damaged);
+            let is_missing = old.is_none_or(|old| old.damaged && namer != Namer::Mirror);
             if is_missing && missing.len() < limits::PAGE_CHUNKS && listed.insert(hash) {
                 missing.push(hash);
             }
@@ -216,10 +219,10 @@ pub(super) fn name(
 pub(super) fn require(
     state: &mut dyn kv::Write,
     head: &mut Head,
-    now: Time,
+    (namer, now): (Namer, Time),
     manifest: &Manifest,
 ) -> Result<()> {
-    let missing_chunks = name(state, head, (Namer::Version, now), manifest)?;
+    let missing_chunks = name(state, head, (namer, now), manifest)?;
     let Some(first) = missing_chunks.first() else { return Ok(()) };
     let detail = format!("chunk {first} has not been uploaded to this namespace, or is damaged");
     Err(Refusal { missing_chunks, ..Refusal::new(Code::ChunksMissing, detail) }.into())

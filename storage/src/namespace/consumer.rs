@@ -24,7 +24,8 @@ pub struct Consumer {
 
 pub(super) fn save(state: &mut dyn kv::Write, head: Head, now: Time, new: Consumer) -> Result<()> {
     head.check_ancestor(state, new.cursor)?;
-    let mut all = head.keys().consumers().get(state)?.unwrap_or_default();
+    let key = head.keys().consumers(new.owner.is_none());
+    let mut all = key.get(state)?.unwrap_or_default();
     // An outside one is kept past that, so that it is told, and never starts afresh unawares.
     all.retain(|it| it.owner.is_some() || it.cursor.seq >= head.trimmed.seq);
     all.retain(|it| (it.owner, &it.name) != (new.owner, &new.name));
@@ -34,7 +35,7 @@ pub(super) fn save(state: &mut dyn kv::Write, head: Head, now: Time, new: Consum
         return refuse(Code::TooLarge, detail);
     }
     all.push(Consumer { saved_at: now, ..new });
-    Ok(head.keys().consumers().put(state, &all)?)
+    Ok(key.put(state, &all)?)
 }
 
 pub(super) fn drop(
@@ -43,16 +44,17 @@ pub(super) fn drop(
     owner: AccountId,
     name: &str,
 ) -> Result<()> {
-    let mut all = keys.consumers().get(state)?.unwrap_or_default();
+    let mut all = keys.consumers(false).get(state)?.unwrap_or_default();
     if all.extract_if(.., |it| it.owner == Some(owner) && it.name == name).count() == 0 {
         return refuse(Code::NotFound, format!("you have no consumer {name:?} here"));
     }
-    Ok(keys.consumers().put(state, &all)?)
+    Ok(keys.consumers(false).put(state, &all)?)
 }
 
 impl Reader<'_> {
     pub fn consumers(&self) -> Result<Vec<Consumer>, Fault> {
-        Ok(self.keys().consumers().get(self.state)?.unwrap_or_default())
+        let read = |are_own| self.keys().consumers(are_own).get(self.state);
+        Ok([read(true)?, read(false)?].into_iter().flatten().flatten().collect())
     }
 
     pub fn consumers_of(&self, owner: AccountId) -> Result<wire::Consumers> {

@@ -79,7 +79,8 @@ impl Reader<'_> {
             device: report.author.device.to_string(),
             account_id: report.author.account,
             cursor: report.cursor,
-            behind: self.cursor().seq.0 - report.cursor.seq.0,
+            // It may be of a tail that a promotion cut off.
+            behind: self.cursor().seq.0.saturating_sub(report.cursor.seq.0),
             reported_at,
         });
         Ok(wire::Devices { devices: devices.collect(), next_page })

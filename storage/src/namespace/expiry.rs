@@ -70,6 +70,10 @@ impl Reader<'_> {
             let waiting = self.consumers()?.into_iter().map(|consumer| consumer.cursor.seq);
             let waiting = waiting.filter(|seq| *seq >= self.head.trimmed.seq);
             *passed = waiting.map(|seq| seq.max(overdue)).fold(*passed, Seq::min);
+            if self.head.post.takes_notes() {
+                let shipped = self.head.post.shipped.map(|position| position.events.seq);
+                *passed = shipped.unwrap_or_default().min(*passed);
+            }
         }
         let abandoned_before = clock.now - retention.uploads;
         for session in keys.sessions().records(self.state) {

@@ -4,7 +4,7 @@
 use std::ops::RangeInclusive;
 
 use tidemark_protocol::{
-    AccountId, AlbumId, EntryId, Era, Hash, JobId, NamespaceId, Seq, SessionId, Time,
+    AccountId, AlbumId, Cursor, EntryId, Era, Hash, JobId, NamespaceId, Seq, SessionId, Time,
 };
 use tidemark_raft::Fault;
 
@@ -16,10 +16,32 @@ use super::entry::{Entry, Replaced};
 use super::log::{Head, Logged};
 use super::manifest::Staged;
 use super::past::Shift;
+use super::salvage::Salvaged;
 use super::timeline::{Batch, Client, Cluster, Facts, Photo, Rank, Timeline};
-use super::{Album, Arrival, Consumer, Session, Snapshot, Verdict};
+use super::{Album, Arrival, Consumer, Session, Snapshot, Trail, Verdict};
 use crate::content::{ContentId, PackId};
+use crate::receipt;
 use crate::record::Key;
+
+/// Tables that each region keeps for itself.
+const LOCAL: &[u8] = b"CRScgkmpqsu";
+
+/// Tables that follow from the events. A standby is sent the writes to all the rest.
+const EVOLVED: &[u8] = b"Adehilnortv";
+
+/// None for a key that is not under a namespace's prefix.
+pub(super) fn table_of(key: &[u8]) -> Option<u8> {
+    key.get(1 + size_of::<NamespaceId>()).copied().filter(|_| key[0] == 3)
+}
+
+pub(crate) fn is_copied(key: &[u8]) -> bool {
+    table_of(key).is_some_and(|table| !LOCAL.contains(&table))
+}
+
+pub(super) fn is_noted(key: &[u8]) -> bool {
+    let is_own = |table| !LOCAL.contains(&table) && !EVOLVED.contains(&table);
+    table_of(key).map_or_else(|| receipt::is_key(key), is_own)
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Keys(pub(super) NamespaceId);
@@ -48,8 +70,12 @@ impl Keys {
         self.all().and([table])
     }
 
+    pub(super) fn heads() -> Key<Head> {
+        Key::new(2)
+    }
+
     pub(super) fn head(self) -> Key<Head> {
-        Key::new(2).and(self.0.to_bytes())
+        Self::heads().and(self.0.to_bytes())
     }
 
     pub(super) fn entries(self) -> Key<Entry> {
@@ -117,9 +143,13 @@ impl Keys {
         self.events().and(seq.0.to_be_bytes())
     }
 
+    pub(super) fn eras(self) -> Key<RangeInclusive<Seq>> {
+        self.table(b'r')
+    }
+
     /// The events of an era that has ended. Never trimmed.
     pub(super) fn era(self, era: Era) -> Key<RangeInclusive<Seq>> {
-        self.table(b'r').and(era.0.to_be_bytes())
+        self.eras().and(era.0.to_be_bytes())
     }
 
     pub(super) fn chunks(self) -> Key<Indexed> {
@@ -146,8 +176,9 @@ impl Keys {
         self.pages().and(hash.0)
     }
 
-    pub(super) fn consumers(self) -> Key<Vec<Consumer>> {
-        self.table(b'j')
+    /// The server's own, or those from outside.
+    pub(super) fn consumers(self, are_own: bool) -> Key<Vec<Consumer>> {
+        self.table(if are_own { b'C' } else { b'j' })
     }
 
     pub(super) fn verdicts(self) -> Key<Verdict> {
@@ -221,6 +252,28 @@ impl Keys {
 
     pub(super) fn snapshots(self) -> Key<Vec<Snapshot>> {
         self.table(b's')
+    }
+}
+
+/// What only a paired region has.
+impl Keys {
+    pub(super) fn shelf(self) -> Key<()> {
+        self.table(b'R')
+    }
+
+    /// The home's horizon, which the standby's never passes.
+    pub(super) fn expired(self) -> Key<(Seq, Time)> {
+        self.table(b'H')
+    }
+
+    /// The latest tail that has been taken in, by its end, and how far.
+    pub(super) fn salvage(self) -> Key<(Cursor, Trail)> {
+        self.table(b'S').and(b"t")
+    }
+
+    /// Then the seq in the id that something had in that tail.
+    pub(super) fn salvaged(self, tail: Cursor) -> Key<Salvaged> {
+        self.table(b'S').and(b"i").and(tail.digest.to_be_bytes())
     }
 }
 

@@ -11,11 +11,12 @@ use super::entry::Entry;
 use super::keys::Keys;
 use super::past::Horizon;
 use super::tree::Tree;
-use super::{Author, Ledger, Reader, Share};
+use super::{Author, Ledger, Manifest, Reader, Share, mirror};
 use crate::error::{Result, refuse};
+use crate::region::{Post, Ward};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Head {
+pub(crate) struct Head {
     pub(super) case: Case,
     /// Just after the latest event.
     pub(super) cursor: Cursor,
@@ -37,6 +38,9 @@ pub(super) struct Head {
     pub(super) share: Share,
     /// Spares most commits a look at what is frozen.
     pub(super) has_frozen: bool,
+    /// The sum of [`Event::counted_bytes`], by which a standby's lag is measured.
+    pub(super) event_bytes: u64,
+    pub(super) post: Post,
 }
 
 /// One change to one entry or album. It holds no pack locations, so it means the same in any region.
@@ -62,7 +66,18 @@ pub(super) struct Logged {
     digest: u64,
     /// An encoded [`Event`]: the very bytes that the digest covers.
     #[serde(with = "serde_bytes")]
-    event: Vec<u8>,
+    pub(super) event: Vec<u8>,
+}
+
+impl Event {
+    /// The content that it brings into the namespace.
+    pub(super) fn new_manifest(&self) -> Option<&Manifest> {
+        self.entry.version().filter(|it| it.id.seq == self.seq).map(|it| it.content.manifest())
+    }
+
+    pub(super) fn counted_bytes(&self, encoded: &[u8]) -> u64 {
+        encoded.len() as u64 + self.new_manifest().map_or(0, Manifest::size)
+    }
 }
 
 impl Logged {
@@ -84,11 +99,11 @@ impl Head {
     pub(super) fn create(
         state: &mut dyn kv::Write,
         id: NamespaceId,
-        case: Case,
+        (case, post): (Case, Post),
         now: Time,
     ) -> Result<Self, Fault> {
         let start = Cursor::start(id);
-        let head = Self {
+        let mut head = Self {
             case,
             cursor: start,
             trimmed: start,
@@ -104,7 +119,11 @@ impl Head {
             cycle: Cycle::default(),
             share: Share::default(),
             has_frozen: false,
+            event_bytes: 0,
+            post,
         };
+        // The standby makes its own, as soon as it hears of the namespace.
+        head.post.shipped = post.takes_notes().then(|| head.standing().position);
         head.keys().upkeep().put(state, &Upkeep::new(now))?;
         head.keys().entry(EntryId::root(id)).put(state, &Entry::root(id))?;
         head.save(state)?;
@@ -136,6 +155,7 @@ impl Head {
         }
         let bytes = codec::encode(event)?;
         let digest = xxh3_64_with_seed(&bytes, self.cursor.digest);
+        self.event_bytes = self.event_bytes.wrapping_add(event.counted_bytes(&bytes));
         self.cursor = Cursor { seq: event.seq, digest, era: event.era, ..self.cursor };
         self.keys().event(event.seq).put(state, &Logged { digest, event: bytes })
     }
@@ -181,7 +201,7 @@ impl Head {
 
 pub(super) fn trim(state: &mut dyn kv::Write, mut head: Head, through: Seq) -> Result<(), Fault> {
     let through = through.min(head.cursor.seq);
-    if through <= head.trimmed.seq {
+    if through <= head.trimmed.seq || !head.post.may_collect() {
         return Ok(());
     }
     let first = head.trimmed.seq.next();
@@ -189,6 +209,7 @@ pub(super) fn trim(state: &mut dyn kv::Write, mut head: Head, through: Seq) -> R
     for seq in first.0..=through.0 {
         head.keys().event(Seq(seq)).delete(state);
     }
+    head.post.journal.trim(state, &mirror::shelf(head.cursor.namespace), through)?;
     head.save(state)
 }
 

@@ -67,6 +67,14 @@ impl Manifest {
         }
     }
 
+    /// What it costs a command to name its chunks, as bytes of that command.
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Self::Short(_) => 0,
+            Self::Long { pages, .. } => pages.len() * PAGE_CHUNKS * size_of::<Chunk>(),
+        }
+    }
+
     /// At least one.
     pub fn segments(&self) -> Vec<Segment> {
         match self {
@@ -110,7 +118,7 @@ impl Segment {
             let detail = "a page of the manifest is not staged; send the request again";
             return refuse(Code::ChunksMissing, detail);
         };
-        let is_committed = staged.loose && namer == Namer::Version;
+        let is_committed = staged.loose && namer != Namer::Session;
         if is_committed || staged.named_at < head.cycle.began {
             head.staged_chunks -= if is_committed { staged.chunks.len() as u64 } else { 0 };
             (staged.named_at, staged.loose) = (now, staged.loose && !is_committed);

@@ -13,8 +13,9 @@ use super::entry::Entry;
 use super::keys::{Keys, hash_in};
 use super::log::Head;
 use super::tree::{Found, Tree, child_path};
-use super::{Ledger, Placement, Segment, Session, Snapshot, Target, Version, session};
+use super::{Ledger, Placement, Segment, Session, Snapshot, Target, Version, mirror, session};
 use crate::error::{Result, refuse};
+use crate::region::{Post, Reign, Subject};
 use crate::{Clock, Paging};
 
 pub struct Reader<'a> {
@@ -30,12 +31,17 @@ const FAR_BEHIND: u64 = 1000;
 
 impl<'a> Reader<'a> {
     pub fn open(state: &'a dyn kv::Scan, id: NamespaceId) -> Result<Self> {
-        match Keys(id).head().get(state)? {
-            Some(head) => {
-                Ok(Self { state, head, rehearsal: None, has_infections: OnceCell::new() })
-            }
-            None => refuse(Code::NotFound, format!("there is no namespace {id}")),
-        }
+        let head = mirror::head(state, id)?;
+        head.post.check_whole(Subject::Namespace(id))?;
+        Ok(Self { state, head, rehearsal: None, has_infections: OnceCell::new() })
+    }
+
+    pub fn post(&self, reign: Reign) -> Result<Post> {
+        Ok(self.head.post.under(reign)?)
+    }
+
+    pub fn check_home(&self, reign: Reign) -> Result<()> {
+        self.post(reign)?.check_home(Subject::Namespace(self.keys().0))
     }
 
     pub(super) fn keys(&self) -> Keys {

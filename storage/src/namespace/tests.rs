@@ -8,6 +8,7 @@ mod jobs;
 mod model;
 mod properties;
 mod quota;
+mod regions;
 mod rewind;
 mod rules;
 mod timeline;
@@ -19,6 +20,7 @@ use tidemark_raft::{Machine, Stamp, kv};
 use super::request::{Asker, Prepared};
 use super::{Action, Author, Done, Location, Placement, Reader, Walk};
 use crate::content::PackId;
+use crate::region::Reign;
 use crate::shard::{Command, Reply, Shard};
 use crate::{Error, Refusal};
 
@@ -31,6 +33,7 @@ const TIME_MS: i64 = 1_772_600_000_000;
 struct Fixture {
     state: kv::Memory,
     stamp: Stamp,
+    reign: Reign,
     /// Everything that was applied.
     log: Vec<(Stamp, Command)>,
 }
@@ -72,16 +75,20 @@ fn code<T: std::fmt::Debug>(result: Result<T, impl Into<Error> + std::fmt::Debug
 impl Fixture {
     /// A namespace that holds the chunks "a", "bb" and "ccc".
     fn new() -> Self {
+        Self::made_by(Action::Create(Case::Insensitive), Reign::default())
+    }
+
+    fn made_by(creation: Action, reign: Reign) -> Self {
         let stamp = Stamp { time_ms: TIME_MS, era: 1 };
-        let mut fixture = Self { state: kv::Memory::default(), stamp, log: Vec::new() };
-        fixture.apply(Action::Create(Case::Insensitive)).unwrap();
+        let mut fixture = Self { state: kv::Memory::default(), stamp, reign, log: Vec::new() };
+        fixture.apply(creation).unwrap();
         let placements = ["a", "bb", "ccc"].map(|content| placement(chunk(content), 1));
         fixture.register(placements.into()).unwrap();
         fixture
     }
 
     fn apply(&mut self, action: Action) -> Reply {
-        let command = Command::Namespace(NAMESPACE, action);
+        let command = Command::Namespace(NAMESPACE, action, self.reign);
         self.log.push((self.stamp, command.clone()));
         Shard::default().apply(&mut self.state, self.stamp, command).unwrap()
     }

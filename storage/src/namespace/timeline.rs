@@ -128,6 +128,12 @@ fn weight(deltas: &[Delta]) -> u64 {
     deltas.iter().map(|delta| 1 + delta.photos.len() + delta.removed.len()).sum::<usize>() as u64
 }
 
+/// The tree has gone back to this event, so edits that were made from it must be taken again.
+pub(super) fn rewind(state: &mut dyn kv::Write, keys: Keys, seq: Seq) -> Result<(), Fault> {
+    let timeline = Timeline::read(state, keys)?;
+    keys.timeline().put(state, &Timeline { seen: timeline.seen.min(seq), ..timeline })
+}
+
 /// Gives whether the version has moved.
 pub(super) fn edit(state: &mut dyn kv::Write, keys: Keys, now: Time, edit: Edit) -> Result<bool> {
     let mut timeline = Timeline::read(state, keys)?;

@@ -9,6 +9,7 @@ use tidemark_protocol::{Code, EntryId, Failure, NameError, Seq, Time, VersionId,
 use tidemark_raft::{Fault, kv};
 
 use super::action::Op;
+use super::chunks::Namer;
 use super::entry::{Body, Entry, Link};
 use super::evolve::evolve;
 use super::log::{Event, Head};
@@ -30,6 +31,7 @@ pub(super) struct Transaction<'a> {
     pub(super) author: &'a Author,
     /// When and by which device the next version was first committed, if in another namespace.
     pub(super) provenance: Option<(Time, Arc<str>)>,
+    pub(super) namer: Namer,
     events: Vec<Event>,
     /// What the op under way has added to the namespace's size.
     growth: i128,
@@ -69,9 +71,9 @@ pub(super) fn run_with<T>(
     mut decide: impl FnMut(&mut Transaction, T) -> Result<Outcome>,
 ) -> Result<Committed> {
     let overlay = Metered { overlay: kv::Overlay::new(state), reads: Cell::new(0) };
-    let events = Vec::new();
+    let (events, namer) = (Vec::new(), Namer::Version);
     let mut transaction =
-        Transaction { overlay, head, moment, author, provenance: None, events, growth: 0 };
+        Transaction { overlay, head, moment, author, provenance: None, namer, events, growth: 0 };
     let (mut outcomes, mut growths) = (Vec::with_capacity(ops.len()), Vec::new());
     let mut refusal: Option<Refusal> = None;
     for (index, op) in ops.into_iter().enumerate() {
@@ -124,8 +126,8 @@ impl Transaction<'_> {
 
     /// Must come before any version that has this content.
     pub(super) fn require(&mut self, content: &Content) -> Result<()> {
-        let now = self.moment.clock.now;
-        chunks::require(&mut self.overlay, &mut self.head, now, content.manifest())
+        let naming = (self.namer, self.moment.clock.now);
+        chunks::require(&mut self.overlay, &mut self.head, naming, content.manifest())
     }
 
     pub(super) fn next_seq(&self) -> Seq {

@@ -74,7 +74,7 @@ impl Backend {
 
     fn apply(&mut self, action: Action) -> Result<Done> {
         let time_ms = (self.clock.now().unix_nanos() / 1_000_000) as i64;
-        let command = Command::Namespace(self.binding.namespace, action);
+        let command = Command::Namespace(self.binding.namespace, action, Default::default());
         let reply =
             Shard::default().apply(&mut self.state, Stamp { time_ms, era: self.era }, command);
         reply.unwrap().map_err(refused)

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tidemark_protocol::{AccountId, AlbumId, Hash, SnapshotId, Time, wire};
+use tidemark_protocol::{AccountId, AlbumId, Hash, Seq, SnapshotId, Time, wire};
 use tidemark_raft::codec;
 use tidemark_raft::kv::Scan;
 
@@ -12,6 +12,7 @@ use crate::content::ContentId;
 use crate::control::QuotaRound;
 use crate::namespace::timeline::Facts;
 use crate::namespace::{AlbumOp, Chore, Consumer, HoldId, Share, Snapshot, Terms, Verdict};
+use crate::region::Reign;
 
 /// A history that leaves a record in every table.
 fn history() -> Fixture {
@@ -52,9 +53,12 @@ fn history() -> Fixture {
     fixture
         .apply(Action::Tidy(terms, vec![Chore::Mark(hash), Chore::Scrubbed(Some(hash))]))
         .unwrap();
-    let (owner, name, state) = (None, "index".into(), "state".into());
-    let consumer = Consumer { owner, name, cursor, state, saved_at: Time::default() };
-    fixture.apply(Action::SaveConsumer(consumer)).unwrap();
+    for owner in [None, Some(AccountId(1))] {
+        let (name, state, saved_at) = ("index".into(), "state".into(), Time::default());
+        fixture
+            .apply(Action::SaveConsumer(Consumer { owner, name, cursor, state, saved_at }))
+            .unwrap();
+    }
     let bad = fixture.op(put("bad", "bb", Value::Null)).unwrap();
     let verdict = (bad.file_id, bad.file_version_id.unwrap(), Verdict::Infected("Worm".into()));
     fixture.apply(Action::Judge(vec![verdict])).unwrap();
@@ -78,6 +82,9 @@ fn history() -> Fixture {
     fixture.run(asker().album(members, None).unwrap()).unwrap();
     let shared = fixture.op(put("shared/file", "a", Value::Null)).unwrap().parent_id;
     fixture.share(shared);
+    fixture.reign = Reign { number: 1, is_ours: true, is_paired: true };
+    fixture.apply(Action::Trim(Seq(1))).unwrap();
+    fixture.apply(Action::Tidy(terms, vec![Chore::Expire(Seq(1), Time::default())])).unwrap();
     fixture
 }
 
@@ -90,7 +97,7 @@ fn the_state_is_pinned() {
     let pairs = history().state.scan(&[], &[], usize::MAX).unwrap();
     let tables: std::collections::BTreeSet<_> =
         pairs.iter().filter(|(key, _)| key[0] == 3).map(|(key, _)| key[9] as char).collect();
-    assert_eq!(String::from_iter(tables), "Aabcdefghijklmnopqrstuvwxyz");
+    assert_eq!(String::from_iter(tables), "ACHRabcdefghijklmnopqrstuvwxyz");
     assert_eq!(digest(&pairs), "892a74b298777bfd");
 }
 

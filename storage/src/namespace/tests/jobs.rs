@@ -16,7 +16,7 @@ const JOB: JobId = JobId(9);
 
 impl Fixture {
     fn there(&mut self, action: Action) -> Reply {
-        let command = Command::Namespace(OTHER, action);
+        let command = Command::Namespace(OTHER, action, Default::default());
         self.log.push((self.stamp, command.clone()));
         Shard::default().apply(&mut self.state, self.stamp, command).unwrap()
     }
