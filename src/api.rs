@@ -6,12 +6,13 @@ mod audit;
 mod backup;
 mod body;
 mod cluster;
-mod conditions;
+pub(crate) mod conditions;
 mod content;
 mod credentials;
 mod extract;
 mod feed;
 mod front;
+pub(crate) mod headers;
 mod health;
 mod history;
 mod links;
@@ -24,6 +25,7 @@ mod search;
 mod sessions;
 mod sharing;
 mod tree;
+mod tus;
 mod upkeep;
 mod usage;
 mod users;
@@ -33,27 +35,32 @@ use std::time::Instant;
 
 use axum::Router;
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::header::CONNECTION;
+use axum::http::header::{ACCESS_CONTROL_REQUEST_METHOD, CONNECTION};
 use axum::http::{HeaderValue, Method};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::get;
+use futures::FutureExt;
+use hyper::service::Service as _;
+use hyper_util::service::TowerToHyperService;
 use tidemark_protocol::{Code, Problem};
 use tower_http::cors::{AllowHeaders, AllowOrigin, Any, CorsLayer};
 use utoipa_axum::router::OpenApiRouter;
 
 use self::body::BodyRead;
+pub(crate) use self::content::file_reply;
 pub(crate) use self::front::Front;
-use self::reply::{Refused, Result};
+pub(crate) use self::reply::Refused;
+use self::reply::Result;
 use crate::service::Service;
 
 /// What every handler can reach.
-struct Shared {
-    service: Arc<Service>,
-    front: Front,
+pub(crate) struct Shared {
+    pub(crate) service: Arc<Service>,
+    pub(crate) front: Front,
 }
 
-type App = Arc<Shared>;
+pub(crate) type App = Arc<Shared>;
 type Routes = OpenApiRouter<App>;
 
 pub(crate) fn router(
@@ -78,6 +85,7 @@ pub(crate) fn router(
         audit::unbroken(links::routes()),
         public::routes(),
         sessions::routes(),
+        tus::routes(),
         feed::routes(),
         records::routes(),
         search::routes(),
@@ -95,9 +103,23 @@ pub(crate) fn router(
         .method_not_allowed_fallback(async || {
             Refused::new(Code::MethodNotAllowed, "the Allow header lists this route's methods")
         })
+        .merge(crate::dav::routes())
         .layer(middleware::from_fn_with_state(app.clone(), observe))
         .with_state(app);
-    if cors_origins.is_empty() { router } else { router.layer(cors(cors_origins)) }
+    if cors_origins.is_empty() { router } else { with_cors(router, cors_origins) }
+}
+
+/// The layer takes any OPTIONS for a preflight, but WebDAV and tus have their own use for it.
+fn with_cors(router: Router, origins: Vec<HeaderValue>) -> Router {
+    let plain = TowerToHyperService::new(router.clone());
+    router.layer(cors(origins)).layer(middleware::from_fn(move |request: Request, next: Next| {
+        let is_preflight = request.headers().contains_key(ACCESS_CONTROL_REQUEST_METHOD);
+        if request.method() == Method::OPTIONS && !is_preflight {
+            plain.call(request).left_future()
+        } else {
+            next.run(request).map(Ok).right_future()
+        }
+    }))
 }
 
 fn cors(origins: Vec<HeaderValue>) -> CorsLayer {

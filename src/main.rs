@@ -8,6 +8,8 @@ mod aws;
 mod backup;
 mod cli;
 #[cfg(feature = "server")]
+mod dav;
+#[cfg(feature = "server")]
 mod gentle;
 mod grouping;
 #[cfg(feature = "server")]

@@ -8,6 +8,7 @@ mod cluster;
 mod device;
 mod proxy;
 mod server;
+mod tree;
 
 use std::process::{Command, Stdio};
 
@@ -18,6 +19,7 @@ pub use self::cluster::Cluster;
 pub use self::device::Device;
 pub use self::proxy::{Exchange, Fault, Proxy, Trap};
 pub use self::server::{Server, ServerBuilder};
+pub use self::tree::{plant_tree, survey_tree};
 
 pub const MIB: usize = 1 << 20;
 

@@ -3,6 +3,7 @@
 mod access;
 mod backup;
 mod cluster;
+mod dav;
 #[cfg(target_os = "linux")]
 mod faults;
 mod fuzz;
@@ -12,6 +13,7 @@ mod rest;
 mod search;
 mod sharing;
 mod sync;
+mod tus;
 
 mod client;
 mod interrupted_uploads;

@@ -18,6 +18,12 @@ pub fn cut(bytes: &[u8], at_end: bool) -> Option<usize> {
     Some(FastCDC::new(bytes, MIN_BYTES, AVERAGE_BYTES, MAX_BYTES).cut(0, bytes.len()).1)
 }
 
+/// The same where more bytes follow, but also from fewer than a longest chunk's: a cut depends only
+/// on what comes before it.
+pub fn cut_early(bytes: &[u8]) -> Option<usize> {
+    cut(bytes, true).filter(|&length| length < bytes.len() || length == MAX_BYTES)
+}
+
 /// The chunks of a whole file.
 pub fn split(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || bytes.split_off(..cut(bytes, true)?))
@@ -46,6 +52,21 @@ mod tests {
         let new = [&[7; 100][..], &old].concat();
         let known: Vec<_> = split(&old).collect();
         assert_eq!(split(&new).filter(|chunk| !known.contains(chunk)).count(), 1);
+    }
+
+    #[test]
+    fn an_early_cut_is_the_one_that_the_whole_file_gets() {
+        let whole = noise(8 << 20);
+        let mut start = 0;
+        for length in split(&whole).map(<[u8]>::len).take(4) {
+            for known in [1, MIN_BYTES, MIN_BYTES + 1, length - 1, length] {
+                assert_eq!(cut_early(&whole[start..][..known]), None);
+            }
+            for known in [length + 2, length + 3, 2 * length] {
+                assert_eq!(cut_early(&whole[start..][..known]), Some(length));
+            }
+            start += length;
+        }
     }
 
     #[test]

@@ -6,6 +6,8 @@ pub const CHUNK_BYTES: u32 = 4 << 20;
 /// chunker cuts.
 pub const MANIFEST_CHUNKS: usize = 1 << 19;
 
+pub const FILE_BYTES: u64 = MANIFEST_CHUNKS as u64 * CHUNK_BYTES as u64;
+
 /// A manifest up to this long is kept in its version, and travels with entries and changes.
 pub const SHORT_MANIFEST_CHUNKS: usize = 16;
 
@@ -83,6 +85,33 @@ pub const PLANNED_CHANGES: usize = 2_000_000;
 
 /// Upload sessions of one namespace that are open and not committed.
 pub const OPEN_SESSIONS: u32 = 100_000;
+
+/// A tus upload's `Upload-Metadata`. It holds the longest path.
+pub const UPLOAD_METADATA_BYTES: usize = 12 << 10;
+
+/// WebDAV's locks in one namespace, the XML that names one's owner, and the longest that one lasts
+/// without a refresh.
+pub const LOCKS: usize = 1000;
+pub const LOCK_OWNER_BYTES: usize = 1024;
+pub const LOCK_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60 * 60);
+
+/// The XML of dead properties: on one entry, and in one namespace.
+pub const ENTRY_PROPERTY_BYTES: usize = 16 << 10;
+pub const PROPERTY_BYTES: u64 = 1 << 30;
+
+/// WebDAV's XML bodies: their length, their depth, a name or an XML namespace, an element's
+/// attributes, and the properties that one names.
+pub const XML_BODY_BYTES: usize = 64 << 10;
+pub const XML_DEPTH: usize = 32;
+pub const XML_NAME_BYTES: usize = 256;
+pub const XML_ATTRIBUTES: usize = 32;
+pub const NAMED_PROPERTIES: usize = 100;
+
+/// The names that one PROPFIND asks for, with their XML namespaces.
+pub const NAMED_BYTES: usize = 8 << 10;
+
+/// Tokens and tags in one `If` header.
+pub const IF_TERMS: usize = 100;
 
 /// Devices that report their cursors in one namespace.
 pub const DEVICES: u32 = 10_000;

@@ -88,6 +88,8 @@ codes! {
     Busy = "busy", 503, "The entry is on its way to another namespace; nothing was done";
     OutcomeUnknown = "outcome_unknown", 503, "The request may or may not take effect";
     QuotaExceeded = "quota_exceeded", 507, "The quota has no room for that";
+    UnsupportedMediaType = "unsupported_media_type", 415, "The body is of the wrong kind";
+    Locked = "locked", 423, "A WebDAV client has locked the entry";
 }
 
 impl fmt::Display for Code {

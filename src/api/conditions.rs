@@ -7,11 +7,11 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use tidemark_protocol::VersionId;
 use tidemark_storage::namespace::{Precondition, Tags};
 
-pub(super) fn etag(version: VersionId) -> HeaderValue {
+pub(crate) fn etag(version: VersionId) -> HeaderValue {
     format!("\"{version}\"").try_into().expect("an id is ASCII")
 }
 
-pub(super) fn precondition(headers: &HeaderMap) -> Precondition {
+pub(crate) fn precondition(headers: &HeaderMap) -> Precondition {
     Precondition { if_match: tags(headers, IF_MATCH), if_none_match: tags(headers, IF_NONE_MATCH) }
 }
 
@@ -25,9 +25,13 @@ fn tags(headers: &HeaderMap, name: HeaderName) -> Option<Tags> {
         if tag == "*" {
             return Some(Tags::Any);
         }
-        versions.extend(tag.trim_start_matches("W/").trim_matches('"').parse::<VersionId>());
+        versions.extend(parse_etag(tag));
     }
     Some(Tags::Of(versions))
+}
+
+pub(crate) fn parse_etag(tag: &str) -> Option<VersionId> {
+    tag.trim_start_matches("W/").trim_matches('"').parse().ok()
 }
 
 #[derive(Debug, PartialEq, Eq)]

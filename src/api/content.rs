@@ -1,10 +1,8 @@
 //! Whole files by path, folders as zips, and batches of chunks.
 
-use axum::http::header::{ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_RANGE, ETAG, LAST_MODIFIED};
+use axum::http::header::{ACCEPT_RANGES, CONTENT_RANGE, ETAG, LAST_MODIFIED};
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use futures::{StreamExt, stream};
 use serde::Deserialize;
 use tidemark_protocol::wire::{self, OnConflict};
@@ -15,6 +13,7 @@ use utoipa_axum::routes;
 
 use super::conditions::{self, Wanted, etag};
 use super::extract::{Json, Params, Query, Within};
+use super::headers::{check_plain, content_digest, http_date};
 use super::openapi::Bytes;
 use super::reply::{self, OCTETS};
 use super::{Refused, Result, Routes};
@@ -65,15 +64,7 @@ async fn put_content(
     // Before the body is read, which may be long.
     let path: Path = params.text(1).parse()?;
     path.split_last().ok_or(NameError::Empty)?;
-    // Ignoring either would store something that the sender did not mean as the whole file.
-    if headers.contains_key(CONTENT_RANGE)
-        || headers.get(CONTENT_ENCODING).is_some_and(|coding| coding != "identity")
-    {
-        return Err(Refused::new(
-            Code::InvalidRequest,
-            "a PUT takes the whole file as it is, with no Content-Range or Content-Encoding",
-        ));
-    }
+    check_plain(&headers)?;
     let place = access.follow(path).await?;
     if place.path.is_empty() {
         return Err(Refused::new(Code::NotAFile, "that is a shared folder"));
@@ -115,22 +106,6 @@ async fn put_content(
     Ok((tag, reply::json(&outcome)).into_response())
 }
 
-fn content_digest(headers: &HeaderMap) -> Result<Option<Checksum>> {
-    let Some(header) = headers.get("content-digest") else { return Ok(None) };
-    let mut digests = header
-        .to_str()
-        .unwrap_or_default()
-        .split(',')
-        .filter_map(|digest| digest.trim().split_once('='));
-    let sha256 = digests.find(|(algorithm, _)| algorithm.eq_ignore_ascii_case("sha-256"));
-    match sha256.and_then(|(_, digest)| STANDARD.decode(digest.trim_matches(':')).ok()) {
-        Some(digest) => Ok(Some(Checksum::sha256(digest))),
-        None => {
-            Err(Refused::new(Code::InvalidRequest, "Content-Digest must hold sha-256=:BASE64:"))
-        }
-    }
-}
-
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
@@ -162,7 +137,7 @@ async fn get_content(
     file_reply(file, &method, &headers).await
 }
 
-pub(super) async fn file_reply(
+pub(crate) async fn file_reply(
     file: Opened,
     method: &Method,
     headers: &HeaderMap,
@@ -216,9 +191,7 @@ pub(super) async fn zip_reply(zip: Zip, method: &Method) -> Result<Response> {
 }
 
 fn last_modified(mtime: Time) -> Option<[(axum::http::HeaderName, String); 1]> {
-    let date =
-        jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&mtime.timestamp());
-    Some([(LAST_MODIFIED, date.ok()?)])
+    Some([(LAST_MODIFIED, http_date(mtime)?)])
 }
 
 fn streamed(download: Download) -> axum::body::Body {

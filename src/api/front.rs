@@ -41,6 +41,12 @@ impl Front {
         }
     }
 
+    /// The public URL's path, which a proxy takes off each request. It is usually empty.
+    pub(crate) fn path_prefix(&self) -> &str {
+        let rest = self.public_url.as_deref().and_then(|url| url.split_once("://"));
+        rest.and_then(|(_, rest)| Some(&rest[rest.find('/')?..])).unwrap_or_default()
+    }
+
     /// Where a client on this machine finds a node that listens on `address`.
     pub(crate) fn own_url(&self, mut address: SocketAddr) -> String {
         if address.ip().is_unspecified() {

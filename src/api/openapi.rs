@@ -1,7 +1,7 @@
 //! The OpenAPI document: what the handlers declare, and what all of them have in common.
 
 use tidemark_protocol::Problem;
-use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
+use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn, PathItem};
 use utoipa::openapi::schema::{AnyOfBuilder, ObjectBuilder, Schema};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, Info, OpenApi, Ref, RefOr, Required, ResponseBuilder};
@@ -28,9 +28,8 @@ pub(super) fn render(mut document: OpenApi) -> bytes::Bytes {
     for (route, mut item) in std::mem::take(&mut document.paths.paths) {
         // The star is the router's way to let a parameter hold slashes.
         let route = route.replace("{*", "{");
-        for operation in
-            [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten()
-        {
+        let PathItem { get, put, post, delete, head, patch, options, .. } = &mut item;
+        for operation in [get, put, post, delete, head, patch, options].into_iter().flatten() {
             complete(operation, &route);
         }
         document.paths.paths.insert(route, item);

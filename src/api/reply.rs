@@ -19,7 +19,7 @@ pub(super) const OCTETS: &str = "application/octet-stream";
 pub(super) type Result<T, E = Refused> = std::result::Result<T, E>;
 
 /// A problem, as a reply.
-pub(super) struct Refused(pub(super) Arc<Problem>);
+pub(crate) struct Refused(pub(crate) Arc<Problem>);
 
 impl Refused {
     pub(super) fn new(code: Code, detail: impl Into<Box<str>>) -> Self {

@@ -13,7 +13,7 @@ use tidemark_storage::control;
 use tidemark_storage::namespace::{Capture, Rows};
 use tokio::time::{Instant, sleep};
 
-use super::document::{Stamp, State};
+use super::document::{Stamp, State, is_findable};
 use super::{Generation, keeper};
 use crate::service::{Admin, Result, Scope, Service, joined, query, unless_absent};
 use crate::views::{Change, Checkpoint, Consumer, Load, Placement};
@@ -293,8 +293,8 @@ impl Auditor<'_> {
         let Some(load) = self.await_seq(scope.id(), head.seq, checkpoint).await? else {
             return Ok((Load(0), Vec::new(), None));
         };
-        let mut source: BTreeMap<_, _> =
-            rows.iter().map(|(id, row)| (*id, Stamp::of(row))).collect();
+        let findable = rows.iter().filter(|(_, row)| is_findable(row));
+        let mut source: BTreeMap<_, _> = findable.map(|(id, row)| (*id, Stamp::of(row))).collect();
         self.report.compared += source.len() as u64;
         let mut differences = BTreeMap::new();
         let ids = from..next.unwrap_or(head.seq.next());

@@ -85,6 +85,11 @@ impl Stamp {
     }
 }
 
+/// macOS keeps a file's attributes beside it, in one whose name begins so. Nobody looks for those.
+pub(super) fn is_findable(row: &Row) -> bool {
+    row.version.is_none() || !row.name.as_str().starts_with("._")
+}
+
 /// Equal for files that a parser makes the same of. The extension helps to choose the parser.
 pub(super) fn parsed_key(name: &str, version: &Version) -> Hash {
     let extension = extension(name).unwrap_or_default();

@@ -11,7 +11,7 @@ use tidemark_storage::namespace::Trimming;
 use tidemark_text::Tokenizer;
 
 use super::content::{Fetcher, may_have_text};
-use super::document::{Document, Summary, Text};
+use super::document::{Document, Summary, Text, is_findable};
 use super::index::{Index, Removal};
 use crate::gentle::gently;
 use crate::service::{Result, Scope, Service, in_background};
@@ -105,7 +105,8 @@ fn groups(mut changes: Vec<Change>) -> Vec<Vec<Change>> {
     changes.reverse();
     changes.retain(|change| seen.insert(change.id));
     let (mut groups, mut bytes) = (Vec::<Vec<Change>>::new(), 0);
-    for change in changes.into_iter().rev() {
+    for mut change in changes.into_iter().rev() {
+        change.row = change.row.filter(is_findable);
         let size = change.row.as_ref().filter(|row| may_have_text(row)).map_or(0, |row| row.size);
         match groups.last_mut() {
             Some(group) if bytes + size <= GROUP_BYTES && group.len() < GROUP_DOCUMENTS => {

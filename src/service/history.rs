@@ -13,7 +13,7 @@ use tidemark_protocol::wire::{self, OnConflict};
 use tidemark_protocol::{
     Code, Cursor, EntryId, NamespaceId, Path, Problem, Seq, TokenId, VersionId,
 };
-use tidemark_storage::namespace::{Point, Reader, Rewind, Target, request};
+use tidemark_storage::namespace::{Point, Reader, Rewind, Target, dav, request};
 use tidemark_storage::{Error, Paging, Refusal};
 
 use super::run::Run;
@@ -51,6 +51,8 @@ struct Copying {
     version: Option<VersionId>,
     to: Path,
     on_conflict: OnConflict,
+    /// Makes the top folder, before the rest is planned.
+    opening: Option<dav::Request>,
 }
 
 impl Plan {
@@ -121,6 +123,7 @@ impl Access {
             version: request.version_id,
             to: request.to.parse()?,
             on_conflict: request.on_conflict.unwrap_or(OnConflict::Fail),
+            opening: None,
         };
         if request.file_id.is_none() && request.path.is_none() {
             return Err(Problem::new(
@@ -130,6 +133,16 @@ impl Access {
         }
         let target = self.target_or_root(request.file_id, request.path)?;
         self.send(Plan { target, device: request.device, work: Work::Copy(work) }).await
+    }
+
+    pub(super) async fn copy_after(
+        &self,
+        opening: dav::Request,
+        (from, to): (EntryId, Path),
+    ) -> Result<wire::Copied> {
+        let (on_conflict, opening) = (OnConflict::Copy, Some(opening));
+        let work = Work::Copy(Copying { version: None, to, on_conflict, opening });
+        self.send(Plan { target: Target::Id(from), device: None, work }).await
     }
 
     pub(super) fn target_or_root(
@@ -207,13 +220,16 @@ impl Access {
     async fn copy_here(
         &self,
         target: Target,
-        Copying { version, to, on_conflict }: Copying,
+        Copying { version, to, on_conflict, opening }: Copying,
         device: Option<String>,
     ) -> Result<wire::Copied> {
         let source = target.clone();
         let (is_file, _) = self.plan(move |it| Ok(it.version(&source, version).is_ok())).await?;
         if !is_file {
             self.bulk()?;
+        }
+        if let Some(opening) = opening {
+            self.submit(1, |asker| Ok(asker.dav(opening))).await?;
         }
         let plan = move |reader: &Reader| reader.copy((&target, version), to, on_conflict);
         let ((steps, size), cursor) = self.plan(plan).await?;

@@ -13,11 +13,12 @@ use tidemark_protocol::{
 use tidemark_raft::{Fault, View, kv};
 use tidemark_storage::content::ContentSalt;
 use tidemark_storage::control::QuotaRound;
+use tidemark_storage::namespace::dav::{self, Children, Clause, Resource};
 use tidemark_storage::namespace::timeline::{Edit, Member, Outline, Photo, Span};
 use tidemark_storage::namespace::{
-    Arrival, Bookmark, Capture, Captured, Checked, Committed, Crossing, Departed, Descent,
-    Destination, Detail, Leaf, Ledger, Load, Met, Placement, Reached, Reader, Room, Round, Rows,
-    Scrub, Segment, Share, Snapshot, Stage, Tally, Target, Version,
+    Arrival, Author, Bookmark, Capture, Captured, Checked, Committed, Crossing, Departed, Descent,
+    Destination, Detail, Leaf, Ledger, Load, Met, Placement, Reached, Reader, Resumable, Room,
+    Round, Rows, Scrub, Segment, Share, Snapshot, Stage, Tally, Target, Version,
 };
 use tidemark_storage::{Claim, Error, Paging};
 
@@ -127,6 +128,16 @@ queries! {
     /// What is missing from the segment `from` on.
     Upload { id: SessionId, account: AccountId, from: usize } -> UploadState =
         |reader| upload(reader, id, account, from);
+
+    Resume { id: SessionId, account: AccountId } -> Resumable = |reader| reader.resumable(id, account);
+
+    DavResource { path: Path, now: Time } -> Resource = |reader| reader.resource(path, now);
+    DavChildren { folder: EntryId, from: Vec<u8>, now: Time } -> Children =
+        |reader| reader.resources_in(folder, &from, now);
+    DavHolds { clause: Clause, now: Time } -> bool = |reader| reader.clause_holds(clause, now);
+    DavAllows { path: Path, guard: dav::Guard, now: Time } -> () = |reader| reader.check_guard(&path, &guard, now);
+    DavRehearse { author: Author, request: Box<dav::Request>, now: Time } -> bool =
+        |reader| reader.rehearse_dav(&author, *request, now);
 
     /// Oldest first.
     Snapshots {} -> Vec<Snapshot> = |reader| reader.snapshots();

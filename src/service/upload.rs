@@ -1,18 +1,20 @@
 //! The three shapes in which content arrives: a whole file, a batch of framed chunks, and one chunk
 //! at a signed URL.
 
+use aws_lc_rs::digest;
 use bytes::{Buf, Bytes, BytesMut};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use tidemark_protocol::{Chunk, Code, Hash, Problem, chunker, frame, limits, wire};
-use tidemark_storage::namespace::Precondition;
-use tidemark_storage::namespace::request::{Streamed, check_chunk};
+use tidemark_storage::Refusal;
+use tidemark_storage::namespace::request::{Asker, Prepared, Streamed, check_chunk};
+use tidemark_storage::namespace::{Done, Precondition};
 
 use super::intake::{Intake, LIGHT_BYTES};
 use super::{Access, Result, blocking_if};
 
 /// A whole file is cut into chunks this much at a time. Up to a chunk of it is carried over.
-const STRETCH_BYTES: usize = 3 * chunker::MAX_BYTES;
+pub(super) const STRETCH_BYTES: usize = 3 * chunker::MAX_BYTES;
 
 /// Bytes from a caller. The stream must end in an error if they were cut off.
 pub(crate) struct Body {
@@ -31,6 +33,22 @@ impl Body {
         Self { pieces, pending: Bytes::new(), declared_bytes }
     }
 
+    /// For a length that came apart from the framing. The body fails unless it has exactly that.
+    pub(crate) fn expecting(self, expected: u64) -> Self {
+        let pieces =
+            futures::stream::try_unfold((self.pieces, 0), move |(mut rest, sum)| async move {
+                let piece = rest.next().await.transpose()?;
+                let sum = sum + piece.as_ref().map_or(0, |piece| piece.len() as u64);
+                if sum > expected || (piece.is_none() && sum < expected) {
+                    let detail =
+                        format!("the body does not have the {expected} bytes that were announced");
+                    return Err(Problem::new(Code::IncompleteBody, detail));
+                }
+                Ok(piece.map(|piece| (piece, (rest, sum))))
+            });
+        Self::new(pieces.boxed(), Some(expected))
+    }
+
     /// Fewer than `length` bytes only at the end.
     pub(crate) async fn read(&mut self, length: usize) -> Result<Bytes> {
         if !self.is_at_end().await? && self.pending.len() >= length {
@@ -42,7 +60,7 @@ impl Body {
     }
 
     /// Appends until `buffer` holds `length` bytes, or the body ends.
-    async fn fill(&mut self, buffer: &mut BytesMut, length: usize) -> Result<()> {
+    pub(super) async fn fill(&mut self, buffer: &mut BytesMut, length: usize) -> Result<()> {
         // Growing by doubling would copy everything again. Untouched room costs nothing.
         let expected = self
             .declared_bytes
@@ -56,7 +74,7 @@ impl Body {
         Ok(())
     }
 
-    async fn is_at_end(&mut self) -> Result<bool> {
+    pub(crate) async fn is_at_end(&mut self) -> Result<bool> {
         while self.pending.is_empty() {
             match self.pieces.next().await {
                 Some(piece) => self.pending = piece?,
@@ -70,7 +88,8 @@ impl Body {
 /// What the sender says that a whole body hashes to.
 pub(crate) enum Checksum {
     Blake3(Hash, Box<blake3::Hasher>),
-    Sha256(Vec<u8>, aws_lc_rs::digest::Context),
+    /// With the algorithm's name.
+    Sha(&'static str, Vec<u8>, digest::Context),
 }
 
 impl Checksum {
@@ -79,13 +98,17 @@ impl Checksum {
     }
 
     pub(crate) fn sha256(expected: Vec<u8>) -> Self {
-        Self::Sha256(expected, aws_lc_rs::digest::Context::new(&aws_lc_rs::digest::SHA256))
+        Self::Sha("SHA-256", expected, digest::Context::new(&digest::SHA256))
+    }
+
+    pub(crate) fn sha1(expected: Vec<u8>) -> Self {
+        Self::Sha("SHA-1", expected, digest::Context::new(&digest::SHA1_FOR_LEGACY_USE_ONLY))
     }
 
     fn update(&mut self, bytes: &[u8]) {
         match self {
             Self::Blake3(_, hasher) => drop(hasher.update(bytes)),
-            Self::Sha256(_, context) => context.update(bytes),
+            Self::Sha(_, _, context) => context.update(bytes),
         }
     }
 
@@ -94,8 +117,8 @@ impl Checksum {
             Self::Blake3(expected, hasher) => {
                 ("BLAKE3", expected.0.to_vec(), hasher.finalize().as_bytes().to_vec())
             }
-            Self::Sha256(expected, context) => {
-                ("SHA-256", expected, context.finish().as_ref().to_vec())
+            Self::Sha(name, expected, context) => {
+                (name, expected, context.finish().as_ref().to_vec())
             }
         };
         if expected == actual {
@@ -118,13 +141,19 @@ pub(crate) struct PutFile {
 
 impl Access {
     pub(crate) async fn put_file(&self, request: PutFile, body: Body) -> Result<wire::Outcome> {
+        self.outcome(self.put_by(request, body, Asker::put).await?)
+    }
+
+    /// `prepare` makes the commit, once the content is durable.
+    pub(super) async fn put_by(
+        &self,
+        request: PutFile,
+        body: Body,
+        prepare: impl FnOnce(&Asker, Streamed) -> Result<Prepared, Refusal> + Send + 'static,
+    ) -> Result<Done> {
         let mut body = self.receive(body)?;
         let PutFile { mut put, precondition, mut checksums, device, idempotency_key } = request;
-        if body.declared_bytes
-            > Some(limits::MANIFEST_CHUNKS as u64 * u64::from(limits::CHUNK_BYTES))
-        {
-            return Err(Problem::new(Code::TooLarge, "a file has at most 2 TiB"));
-        }
+        check_file_size(body.declared_bytes.unwrap_or(0))?;
         let mut intake = Intake::for_commit(self.writing()?.clone());
         let (mut meter, mut received) = (self.meter(&put, &idempotency_key)?, 0);
         meter.admit(body.declared_bytes.unwrap_or(0)).await?;
@@ -152,15 +181,15 @@ impl Access {
         put.chunks = Some(taken.chunks);
         let streamed =
             Streamed { put, precondition, placements: taken.unregistered, device, idempotency_key };
-        let done = self.submit(weight, |asker| asker.put(streamed)).await;
+        let done = self.submit(weight, |asker| prepare(&asker, streamed)).await;
         drop(taken.hold);
-        self.outcome(done.map_err(|problem| match problem.code {
+        done.map_err(|problem| match problem.code {
             Code::ChunksMissing => {
                 let detail = "content that this file shares has just been lost; send it again";
                 Problem::new(Code::Unavailable, detail)
             }
             _ => problem,
-        })?)
+        })
     }
 
     pub(crate) async fn put_batch(&self, body: Body) -> Result<wire::StoredChunks> {
@@ -222,6 +251,13 @@ impl Access {
         check_batch(&hashes)?;
         Ok(wire::MissingChunks { missing_chunks: self.scope.missing(hashes).await?.missing })
     }
+}
+
+pub(super) fn check_file_size(size: u64) -> Result<()> {
+    if size > limits::FILE_BYTES {
+        return Err(Problem::new(Code::TooLarge, "a file has at most 2 TiB"));
+    }
+    Ok(())
 }
 
 pub(super) fn check_batch(hashes: &[Hash]) -> Result<()> {

@@ -10,7 +10,7 @@
 //! A job carries entries from one namespace to another: `export` reads them, `arrival` takes them
 //! in, and `departure` holds the source still and then retires it.
 //!
-//! Beside the tree lie the albums, and the [`timeline`] of photos.
+//! Beside the tree lie the albums, the [`timeline`] of photos, and [`dav`]'s locks and properties.
 
 mod action;
 mod album;
@@ -24,6 +24,7 @@ mod consumer;
 mod copy;
 mod cycle;
 mod damage;
+pub mod dav;
 mod decide;
 mod departure;
 mod device;
@@ -42,6 +43,7 @@ mod quota;
 mod reader;
 pub mod request;
 mod restore;
+mod resumable;
 mod rewind;
 mod session;
 mod snapshot;
@@ -75,6 +77,7 @@ pub use mount::Crossing;
 pub use plan::Planned;
 pub use quota::{Room, Share};
 pub use reader::Reader;
+pub use resumable::{Progress, Resumable, Stretch};
 pub use rewind::{Point, Rewind};
 pub use session::Session;
 pub use snapshot::{Snapshot, Walk};
@@ -137,7 +140,7 @@ pub(crate) fn apply(
         }
         Action::OpenSession { author, quota, claim, put } => {
             return receipt::once(state, clock, claim, |state| {
-                session::open(state, moment, head, (author, quota), *put).map(Done::Opened)
+                session::open(state, moment, head, (author, quota), *put, None).map(Done::Opened)
             });
         }
         Action::CommitSession { id, account, quota, claim, manifest_hash } => {
@@ -145,6 +148,14 @@ pub(crate) fn apply(
                 session::commit(state, moment, head, (id, account), quota, manifest_hash)
                     .map(Done::Committed)
             });
+        }
+        Action::OpenResumable { author, quota, put, progress } => {
+            resumable::check_place(state, moment, head, &author, &put)?;
+            return session::open(state, moment, head, (author, quota), *put, Some(*progress))
+                .map(Done::Opened);
+        }
+        Action::Append { account, quota, stretch } => {
+            return resumable::append(state, moment, head, (account, quota), *stretch);
         }
         Action::EndSession(id) => {
             session::end(state, &mut head, id)?;

@@ -63,6 +63,13 @@ pub(super) const ROWS: &[Row] = &[
     row("DELETE /v1/upload-sessions/{id}", Write).at("/v1/upload-sessions/$session").refuses(MEMBERS, 404),
     row("POST /v1/upload-sessions/{id}/commit", Write).at("/v1/upload-sessions/$session/commit").body(r#"{"manifestHash": "$hash"}"#).refuses(&[Who::Editor], 404),
 
+    row("OPTIONS /v1/tus", Nothing),
+    row("POST /v1/tus", Token).gives(412),
+    row("HEAD /v1/tus/{id}", Read).at("/v1/tus/$session").gives(412),
+    row("PATCH /v1/tus/{id}", Write).at("/v1/tus/$session").gives(412),
+    row("POST /v1/tus/{id}", Write).at("/v1/tus/$session").gives(412),
+    row("DELETE /v1/tus/{id}", Write).at("/v1/tus/$session").gives(412),
+
     row("POST /v1/files/{fileId}/links", ReadUnbounded).body("{}").gives(200),
     row("GET /v1/namespaces/{ns}/links", ReadUnbounded).refuses(MEMBERS, 403),
     row("GET /v1/links", Unbounded),

@@ -173,7 +173,7 @@ async fn compare<T>(
     .await
 }
 
-fn prepare_tree(trial: &Trial, part: &str) -> Result<(PathBuf, Listing)> {
+pub(super) fn prepare_tree(trial: &Trial, part: &str) -> Result<(PathBuf, Listing)> {
     let prepared = trial.folder("prepared")?;
     copy_tree(&trial.rig.peers.join(part), &prepared)?;
     let listing = Listing::of(&prepared)?;
@@ -191,7 +191,7 @@ fn prepare_big_file(trial: &Trial, front: &[u8]) -> Result<(PathBuf, Listing)> {
     Ok((prepared, listing))
 }
 
-fn describe(listing: &Listing) -> String {
+pub(super) fn describe(listing: &Listing) -> String {
     let (files, bytes) = (listing.sizes().count(), listing.sizes().sum::<u64>());
     format!("{} source files ({} MiB)", number(files as f64), number(bytes as f64 / MIB))
 }

@@ -12,8 +12,8 @@ use tidemark_protocol::{
 
 use super::device::Report;
 use super::{
-    AlbumOp, Arrive, Chore, Consumer, Content, Depart, HoldId, Placement, Share, Snapshot, Terms,
-    Verdict, timeline,
+    AlbumOp, Arrive, Chore, Consumer, Content, Depart, HoldId, Placement, Progress, Share,
+    Snapshot, Stretch, Terms, Verdict, dav, timeline,
 };
 use crate::control::QuotaRound;
 use crate::{Claim, Refusal};
@@ -46,6 +46,17 @@ pub enum Action {
         quota: Option<QuotaRound>,
         claim: Option<Claim>,
         manifest_hash: Hash,
+    },
+    OpenResumable {
+        author: Author,
+        quota: Option<QuotaRound>,
+        put: Box<Put>,
+        progress: Box<Progress>,
+    },
+    Append {
+        account: AccountId,
+        quota: Option<QuotaRound>,
+        stretch: Box<Stretch>,
     },
     EndSession(SessionId),
     /// Drops the events up to this one.
@@ -147,6 +158,9 @@ pub(super) enum Op {
     /// Tells the drive's devices to look at a mounted namespace again.
     Announce(NamespaceId),
     Unmount(NamespaceId),
+    Dav(Box<dav::Request>),
+    /// Gives the op's entry the dead properties of another.
+    Inherit(Box<Op>, EntryId),
 }
 
 /// What an op's author saw of its entry. Where nothing is given, the op is unconditional.
@@ -237,12 +251,14 @@ pub struct Committed {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outcome {
-    pub(super) entry: EntryId,
-    pub(super) version: Option<VersionId>,
+    pub entry: EntryId,
+    pub version: Option<VersionId>,
     pub(super) parent: EntryId,
     pub(super) seq: Seq,
     pub(super) path: String,
     pub conflict: bool,
+    /// Nothing had the place before.
+    pub created: bool,
 }
 
 impl From<Committed> for wire::Committed {

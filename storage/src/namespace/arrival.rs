@@ -17,7 +17,7 @@ use super::transaction::{self, Transaction};
 use super::tree::Tree;
 use super::{
     Author, Done, HoldId, Manifest, Moment, Outcome, Placement, Precondition, Reader, Target,
-    cycle, decide, verdict,
+    cycle, dav, decide, verdict,
 };
 use crate::Refusal;
 use crate::control::QuotaRound;
@@ -207,7 +207,7 @@ impl Arrival {
         item: Item,
         to: &Destination,
     ) -> Result<Outcome> {
-        let Item { source, depth, name, version, continues, .. } = item;
+        let Item { source, depth, name, version, continues, properties, .. } = item;
         // A failure before this one has doomed the commit, and may have left the trail short.
         let Some(trail) = self.trail.get(..depth + usize::from(continues)) else {
             return transaction.nothing();
@@ -241,6 +241,9 @@ impl Arrival {
         };
         self.trail.truncate(depth);
         let outcome = decide::op(transaction, op)?;
+        if !properties.is_empty() {
+            dav::property::set(transaction.state(), outcome.entry, properties)?;
+        }
         self.trail.push(outcome.entry);
         self.last_version = outcome.version;
         self.top.get_or_insert(outcome.entry);

@@ -141,10 +141,8 @@ impl Reader<'_> {
         }
         for session in keys.sessions().records(self.state) {
             let session = session?;
-            if let Some(manifest) = session.awaited()
-                && !ended.is_some_and(|ended| ended.contains(&session.id))
-            {
-                named.add_manifest(self, manifest)?;
+            if !ended.is_some_and(|ended| ended.contains(&session.id)) {
+                session.awaited().iter().try_for_each(|it| named.add_manifest(self, it))?;
             }
         }
         Ok(named)

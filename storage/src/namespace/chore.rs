@@ -11,6 +11,8 @@ use tidemark_raft::kv;
 
 use super::chunks::{self, Indexed};
 use super::cycle::{Scrub, Upkeep};
+use super::dav::lock::Locks;
+use super::dav::property;
 use super::evolve::unindex;
 use super::log::Head;
 use super::{Location, device, session, timeline};
@@ -178,7 +180,10 @@ impl Tidying<'_> {
             }
             Chore::DropDeltas(version) => timeline::drop_oldest(self.state, keys, version)?,
             Chore::DropFacts(content) => keys.facts(content).delete(self.state),
-            Chore::Collected => Upkeep::change(self.state, keys, |it| it.collected_at = now)?,
+            Chore::Collected => {
+                Locks::read(self.head.tree(self.state), now)?.save(self.state)?;
+                Upkeep::change(self.state, keys, |it| it.collected_at = now)?;
+            }
             Chore::Scrubbed(next) => Upkeep::change(self.state, keys, |it| {
                 let finished_at = if next.is_none() { now } else { it.scrub.finished_at };
                 it.scrub = Scrub { finished_at, next };
@@ -202,6 +207,7 @@ impl Tidying<'_> {
         {
             mount.delete(self.state);
         }
+        property::set(self.state, id, Vec::new())?;
         unindex(self.state, self.head.case, &entry)?;
         key.delete(self.state);
         Ok(true)

@@ -3,12 +3,13 @@
 use tidemark_protocol::wire::OnConflict;
 use tidemark_protocol::{Code, Path, VersionId};
 
-use super::action::Spot;
+use super::action::{Op, Spot};
+use super::dav::property;
 use super::entry::Entry;
 use super::plan::{Planned, check_length};
 use super::{Reader, Target};
 use crate::Refusal;
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result, refuse};
 
 impl Reader<'_> {
     /// The steps, and the size of what is copied.
@@ -50,16 +51,20 @@ impl Reader<'_> {
 
         let step = |entry: &Entry, version, path: &Path| {
             let place = (Spot { parent: None, path: path.clone() }, path.to_string());
-            Planned::copy(entry, version, place, on_conflict)
+            let mut step = Planned::copy(entry, version, place, on_conflict);
+            if !property::of(self.state, entry.id)?.is_empty() {
+                step.op = Op::Inherit(Box::new(step.op), entry.id);
+            }
+            Ok::<_, Error>(step)
         };
-        let mut steps = vec![step(&top, version, &to)];
+        let mut steps = vec![step(&top, version, &to)?];
         let mut folders = Vec::from_iter(top.is_folder().then_some((top.id, to)));
         while let Some((folder, path)) = folders.pop() {
             for child in self.children(folder) {
                 let child = child?;
                 let Some(link) = &child.link else { continue };
                 let path = path.join(&link.name).map_err(Refusal::from)?;
-                steps.push(step(&child, child.version().cloned(), &path));
+                steps.push(step(&child, child.version().cloned(), &path)?);
                 if child.is_folder() {
                     folders.push((child.id, path));
                 }

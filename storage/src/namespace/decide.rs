@@ -7,7 +7,7 @@ use super::action::{Base, Op, Spot};
 use super::entry::{Body, Entry, Link, Tombstone};
 use super::transaction::{Step, Transaction, Vacancy, unchanged};
 use super::tree::Found;
-use super::{Outcome, Target, mount, put, restore};
+use super::{Outcome, Target, dav, mount, put, restore};
 use crate::Refusal;
 use crate::error::{Result, refuse, reply};
 
@@ -25,6 +25,12 @@ pub(super) fn op(transaction: &mut Transaction, op: Op) -> Result<Outcome> {
         Op::Mount { namespace, to, beside } => mount::mount(transaction, namespace, to, beside),
         Op::Announce(namespace) => mount::announce(transaction, namespace),
         Op::Unmount(namespace) => mount::unmount(transaction, namespace),
+        Op::Dav(request) => dav::decide(transaction, *request),
+        Op::Inherit(inner, from) => {
+            let outcome = self::op(transaction, *inner)?;
+            dav::property::copy(transaction, from, outcome.entry)?;
+            Ok(outcome)
+        }
         Op::Malformed(refusal) => Err(refusal.into()),
     }
 }

@@ -40,6 +40,8 @@ pub(super) enum Body {
         /// The most bytes that anything below it has ever added to its path. So a move can keep all
         /// paths within the limit without visiting them.
         reach: usize,
+        /// The time of its `change_seq`.
+        changed_at: Option<Time>,
     },
     /// A file or a symlink, with its current version.
     Leaf(Version),
@@ -93,12 +95,13 @@ impl Weight {
 }
 
 impl Body {
-    pub(super) const EMPTY_FOLDER: Self = Self::Folder { holds: Weight::NONE, reach: 0 };
+    pub(super) const EMPTY_FOLDER: Self =
+        Self::Folder { holds: Weight::NONE, reach: 0, changed_at: None };
 }
 
 impl Entry {
-    pub(super) fn root(namespace: NamespaceId) -> Self {
-        let body = Body::EMPTY_FOLDER;
+    pub(super) fn root(namespace: NamespaceId, made_at: Time) -> Self {
+        let body = Body::Folder { holds: Weight::NONE, reach: 0, changed_at: Some(made_at) };
         Self { id: EntryId::root(namespace), link: None, body, change_seq: Seq(0), tombstone: None }
     }
 

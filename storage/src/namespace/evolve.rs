@@ -1,7 +1,7 @@
 //! The one place where the tree changes: an event's entry replaces the stored one, and the indexes
 //! and the folders above follow from the difference.
 
-use tidemark_protocol::{Case, EntryId, Seq};
+use tidemark_protocol::{Case, EntryId};
 use tidemark_raft::{Fault, kv};
 
 use super::entry::{Body, Entry, Link, Replaced, Weight};
@@ -27,7 +27,7 @@ pub(super) fn evolve(
     let stayed =
         before.as_ref().filter(|old| old.link == after.link && old.tombstone == after.tombstone);
     if let Some(old) = stayed {
-        update_ancestors(state, after, after.weight().minus(old.weight()), event.seq)?;
+        update_ancestors(state, after, after.weight().minus(old.weight()), event)?;
     } else {
         if let Some(old) = &before {
             unindex(state, case, old)?;
@@ -35,14 +35,14 @@ pub(super) fn evolve(
             keys.shift(event.seq)
                 .put(state, &Shift { seq: event.seq, id: old.id, link, deleted })?;
             if !deleted {
-                update_ancestors(state, old, Weight::NONE.minus(old.weight()), event.seq)?;
+                update_ancestors(state, old, Weight::NONE.minus(old.weight()), event)?;
             }
         }
         index_key(keys, case, after)?.put(state, &after.id)?;
         if let Some(tombstone) = &after.tombstone {
             keys.trashed(tombstone.seq).put(state, &after.id)?;
         }
-        update_ancestors(state, after, after.weight(), event.seq)?;
+        update_ancestors(state, after, after.weight(), event)?;
     }
 
     if let Some(Entry { body: Body::Leaf(version), .. }) = before
@@ -84,7 +84,7 @@ fn update_ancestors(
     state: &mut dyn kv::Write,
     entry: &Entry,
     growth: Weight,
-    seq: Seq,
+    event: &Event,
 ) -> Result<(), Fault> {
     let step = |link: &Link, reach| (link.parent, 1 + link.name.as_str().len() + reach);
     let mut next = Some(step(link(entry)?, entry.reach()));
@@ -92,7 +92,8 @@ fn update_ancestors(
         let key = Keys(id.namespace).entry(id);
         let mut folder = key.require(state)?;
         let (holds, reach) = (folder.holds().plus(growth), folder.reach().max(reach));
-        (folder.body, folder.change_seq) = (Body::Folder { holds, reach }, seq);
+        folder.body = Body::Folder { holds, reach, changed_at: Some(event.time) };
+        folder.change_seq = event.seq;
         key.put(state, &folder)?;
         next = folder.link.filter(|_| folder.tombstone.is_none()).map(|link| step(&link, reach));
     }

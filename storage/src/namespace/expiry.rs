@@ -94,6 +94,9 @@ impl Reader<'_> {
     }
 
     fn has_received_since(&self, session: &Session, time: Time) -> Result<bool> {
+        if let Some(progress) = &session.progress {
+            return Ok(progress.received_at >= time);
+        }
         for segment in session.awaited().iter().flat_map(|manifest| manifest.segments()) {
             for chunk in self.chunks(segment)? {
                 let indexed = self.keys().chunk(chunk.hash).get(self.state)?;

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::{Code, EntryId, Name, Seq, limits, wire};
 
+use super::dav::{Property, property};
 use super::entry::Entry;
 use super::{Content, Manifest, Reader, Target, Verdict, Version};
 use crate::error::{Result, refuse};
@@ -36,6 +37,8 @@ pub(super) struct Item {
     pub(super) verdict: Option<Verdict>,
     /// A later version of the item before it.
     pub(super) continues: bool,
+    /// With an entry's first item.
+    pub(super) properties: Vec<Property>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -86,7 +89,8 @@ impl Item {
                 64 + (pages.len() - 1) * limits::PAGE_CHUNKS
             }
         };
-        content + 4 * self.depth + self.name.as_ref().map_or(0, |name| name.as_str().len() / 16)
+        let name = self.name.as_ref().map_or(0, |name| name.as_str().len());
+        content + 4 * self.depth + name / 16 + property::bytes(&self.properties) / 16
     }
 }
 
@@ -213,7 +217,9 @@ impl Packer<'_> {
             (self.at.folders.len(), entry.link.as_ref().map(|link| link.name.clone()));
         let verdict = version.as_ref().map(|it| self.reader.verdict(it.content.manifest()));
         let verdict = verdict.transpose()?.flatten();
-        let item = Item { source: entry.id, depth, name, version, verdict, continues };
+        let properties =
+            if continues { Vec::new() } else { property::of(self.reader.state, entry.id)? };
+        let item = Item { source: entry.id, depth, name, version, verdict, continues, properties };
         self.cost += item.cost();
         self.load.items.push(item);
         Ok(())

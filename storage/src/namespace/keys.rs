@@ -10,6 +10,8 @@ use tidemark_raft::Fault;
 
 use super::chunks::{Indexed, Pack};
 use super::cycle::Upkeep;
+use super::dav::lock::Lock;
+use super::dav::{LockToken, Property};
 use super::departure::{Departure, Forward};
 use super::device::Device;
 use super::entry::{Entry, Replaced};
@@ -284,6 +286,26 @@ impl Keys {
     /// Then the member's whole id, since it may be of any namespace.
     pub(super) fn album_members(self, id: AlbumId) -> Key<EntryId> {
         self.table(b'A').and(b"m").and(local(&id.to_bytes()))
+    }
+}
+
+/// What WebDAV keeps.
+impl Keys {
+    pub(super) fn locks(self) -> Key<Vec<Lock>> {
+        self.table(b'D').and(b"l")
+    }
+
+    pub(super) fn lock_owner(self, token: LockToken) -> Key<String> {
+        self.table(b'D').and(b"o").and(token.0)
+    }
+
+    pub(super) fn properties(self, id: EntryId) -> Key<Vec<Property>> {
+        self.table(b'D').and(b"p").and(local(&id.to_bytes()))
+    }
+
+    /// Their total. It is absent while there is none.
+    pub(super) fn property_bytes(self) -> Key<u64> {
+        self.table(b'D').and(b"t")
     }
 }
 

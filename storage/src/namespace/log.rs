@@ -106,7 +106,7 @@ impl Head {
             has_frozen: false,
         };
         head.keys().upkeep().put(state, &Upkeep::new(now))?;
-        head.keys().entry(EntryId::root(id)).put(state, &Entry::root(id))?;
+        head.keys().entry(EntryId::root(id)).put(state, &Entry::root(id, now))?;
         head.save(state)?;
         Ok(head)
     }

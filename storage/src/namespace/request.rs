@@ -9,6 +9,7 @@ use tidemark_protocol::{
 use super::action::{Base, Commit, Op, Put, Spot};
 use super::device::Report;
 use super::{Action, AlbumOp, Author, Content, Manifest, Placement, Planned, Precondition, Target};
+use super::{Progress, Stretch, dav};
 use crate::control::{QuotaRound, check_label};
 use crate::{Claim, Refusal};
 
@@ -91,6 +92,21 @@ impl Asker {
     }
 
     pub fn put(&self, streamed: Streamed) -> Result<Prepared> {
+        self.put_as(streamed, Op::Put)
+    }
+
+    /// The same by WebDAV's rules. Only the content and the mtime count.
+    pub fn dav_put(&self, streamed: Streamed, path: Path, guard: dav::Guard) -> Result<Prepared> {
+        self.put_as(streamed, |Put { content, mtime, .. }| {
+            Op::Dav(Box::new(dav::Request { path, guard, verb: dav::Verb::Put { content, mtime } }))
+        })
+    }
+
+    pub fn dav(&self, request: dav::Request) -> Prepared {
+        plain_commit(self.author.clone(), self.quota, vec![Op::Dav(Box::new(request))]).into()
+    }
+
+    fn put_as(&self, streamed: Streamed, op: impl FnOnce(Put) -> Op) -> Result<Prepared> {
         let mut pages = Vec::new();
         let put = put(streamed.put, streamed.precondition, &mut pages)?;
         let commit = Commit {
@@ -99,7 +115,7 @@ impl Asker {
             claim: self.claim(streamed.idempotency_key, CONTENT_ROUTE, &put)?,
             after: None,
             placements: streamed.placements,
-            ops: vec![Op::Put(put)],
+            ops: vec![op(put)],
         };
         Ok(Prepared { pages, action: Action::Commit(commit) })
     }
@@ -168,6 +184,19 @@ impl Asker {
         let claim = self.claim(request.idempotency_key, "commit session", &(id, manifest_hash))?;
         let (account, quota) = (self.account(), self.quota);
         Ok(Action::CommitSession { id, account, quota, claim, manifest_hash }.into())
+    }
+
+    /// `request` has no chunks.
+    pub fn open_resumable(&self, request: wire::Put, progress: Progress) -> Result<Prepared> {
+        let request = wire::Put { chunks: Some(Vec::new()), ..request };
+        let put = Box::new(put(request, Precondition::default(), &mut Vec::new())?);
+        let (author, quota) = (self.author.clone(), self.quota);
+        Ok(Action::OpenResumable { author, quota, put, progress: progress.into() }.into())
+    }
+
+    pub fn append(&self, stretch: Stretch) -> Prepared {
+        Action::Append { account: self.account(), quota: self.quota, stretch: stretch.into() }
+            .into()
     }
 
     fn account(&self) -> AccountId {

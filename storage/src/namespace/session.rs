@@ -9,24 +9,32 @@ use super::action::{Op, Put};
 use super::chunks::Namer;
 use super::keys::Keys;
 use super::log::Head;
-use super::{Author, Committed, Manifest, Moment, Room, Target, chunks, quota, transaction};
+use super::{
+    Author, Committed, Manifest, Moment, Progress, Room, Target, chunks, quota, transaction,
+};
 use crate::control::QuotaRound;
 use crate::error::{Result, refuse};
 
 #[derive(Serialize, Deserialize)]
 pub struct Session {
     pub id: SessionId,
-    author: Author,
-    put: Put,
+    pub(super) author: Author,
+    pub(super) put: Put,
     pub opened_at: Time,
+    /// Of a resumable upload, whose put has no content.
+    pub(super) progress: Option<Progress>,
     /// Kept until the session expires, so that it commits once whatever keys are used.
     pub committed: Option<Committed>,
 }
 
 impl Session {
-    /// The manifest, unless it has been committed.
-    pub(super) fn awaited(&self) -> Option<&Manifest> {
-        self.committed.is_none().then(|| self.manifest())
+    /// What it names, unless it has been committed.
+    pub(super) fn awaited(&self) -> Vec<Manifest> {
+        match (&self.committed, &self.progress) {
+            (Some(_), _) => Vec::new(),
+            (None, Some(progress)) => progress.manifests(),
+            (None, None) => vec![self.manifest().clone()],
+        }
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -40,6 +48,7 @@ pub(super) fn open(
     mut head: Head,
     (author, quota): (Author, Option<QuotaRound>),
     put: Put,
+    progress: Option<Progress>,
 ) -> Result<SessionId> {
     let (keys, tree) = (head.keys(), head.tree(state));
     if let Target::Id(id) = put.target
@@ -55,7 +64,8 @@ pub(super) fn open(
         return refuse(Code::TooLarge, detail);
     }
     if let Some(round) = quota {
-        let growth = put.content.size().saturating_sub(quota::replaceable(tree, &put.target)?);
+        let size = progress.as_ref().map_or(put.content.size(), |progress| progress.size);
+        let growth = size.saturating_sub(quota::replaceable(tree, &put.target)?);
         Room::of(&head, state, round)?.check("the file", growth)?;
     }
     // This also refuses a wrong size now, while the idempotency key is still free.
@@ -64,24 +74,38 @@ pub(super) fn open(
     head.sessions_opened = head.sessions_opened.next();
     head.save(state)?;
     let id = SessionId { namespace: keys.0, seq: head.sessions_opened, era: moment.era };
+    let opened_at = moment.clock.now;
+    let progress = progress.map(|progress| progress.begun(opened_at));
     keys.session(id)
-        .put(state, &Session { id, author, put, opened_at: moment.clock.now, committed: None })?;
+        .put(state, &Session { id, author, put, opened_at, progress, committed: None })?;
     Ok(id)
 }
 
-/// To any other account, a session does not exist.
+/// One that is not resumable.
 pub(super) fn find(
+    state: &dyn kv::Read,
+    keys: Keys,
+    owned: (SessionId, AccountId),
+) -> Result<Session> {
+    let session = find_any(state, keys, owned)?;
+    if session.progress.is_none() { Ok(session) } else { absent(owned.0) }
+}
+
+/// To any other account, a session does not exist.
+pub(super) fn find_any(
     state: &dyn kv::Read,
     keys: Keys,
     (id, account): (SessionId, AccountId),
 ) -> Result<Session> {
     match keys.session(id).get(state)? {
         Some(session) if session.id == id && session.author.account == account => Ok(session),
-        _ => refuse(
-            Code::NotFound,
-            format!("there is no upload session {id}; it may have expired, so open another"),
-        ),
+        _ => absent(id),
     }
+}
+
+pub(super) fn absent<T>(id: SessionId) -> Result<T> {
+    let detail = format!("there is no upload session {id}; it may have expired, so open another");
+    refuse(Code::NotFound, detail)
 }
 
 pub(super) fn commit(

@@ -3,11 +3,13 @@
 mod capture;
 mod collection;
 mod cursors;
+mod dav;
 mod formats;
 mod jobs;
 mod model;
 mod properties;
 mod quota;
+mod resumable;
 mod rewind;
 mod rules;
 mod timeline;

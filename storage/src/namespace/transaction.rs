@@ -122,6 +122,15 @@ impl Transaction<'_> {
         self.head.tree(&self.overlay)
     }
 
+    /// For what lies beside the tree. The tree changes by events alone.
+    pub(super) fn state(&mut self) -> &mut dyn kv::Write {
+        &mut self.overlay
+    }
+
+    pub(super) fn has_frozen(&self) -> bool {
+        self.head.has_frozen
+    }
+
     /// Must come before any version that has this content.
     pub(super) fn require(&mut self, content: &Content) -> Result<()> {
         let now = self.moment.clock.now;
@@ -157,7 +166,7 @@ impl Transaction<'_> {
     }
 
     /// All of a shard waits while one commit is applied, so its work is bounded.
-    fn check_size(&self) -> Result<()> {
+    pub(super) fn check_size(&self) -> Result<()> {
         if self.events.len() > limits::COMMIT_EVENTS
             || self.overlay.reads.get() > limits::COMMIT_LOOKUPS
         {
@@ -179,7 +188,10 @@ impl Transaction<'_> {
         let Step { operation, before, mut after, previous_path, conflict } = step;
         let seq = self.next_seq();
         after.entry.change_seq = seq;
-        let outcome = Outcome { conflict, ..unchanged(&after) };
+        if let Body::Folder { changed_at, .. } = &mut after.entry.body {
+            *changed_at = Some(self.moment.clock.now);
+        }
+        let outcome = Outcome { conflict, created: before.is_none(), ..unchanged(&after) };
         let size = i128::from(after.entry.size());
         self.growth += match operation {
             Operation::Create | Operation::Restore => size,
@@ -277,6 +289,7 @@ pub(super) fn unchanged(found: &Found) -> Outcome {
         seq: entry.change_seq,
         path: found.path.clone(),
         conflict: false,
+        created: false,
     }
 }
 

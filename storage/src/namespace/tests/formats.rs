@@ -77,6 +77,10 @@ fn history() -> Fixture {
     let members = AlbumOp::Members { id, add: [bad.file_id].into(), remove: [].into() };
     fixture.run(asker().album(members, None).unwrap()).unwrap();
     let shared = fixture.op(put("shared/file", "a", Value::Null)).unwrap().parent_id;
+    fixture.label("shared/file").unwrap();
+    fixture.lock("long", 9).unwrap();
+    let resumable = fixture.open_resumable(2);
+    fixture.append(resumable, 0, &[chunk("a")]).unwrap();
     fixture.share(shared);
     fixture
 }
@@ -90,11 +94,11 @@ fn the_state_is_pinned() {
     let pairs = history().state.scan(&[], &[], usize::MAX).unwrap();
     let tables: std::collections::BTreeSet<_> =
         pairs.iter().filter(|(key, _)| key[0] == 3).map(|(key, _)| key[9] as char).collect();
-    assert_eq!(String::from_iter(tables), "Aabcdefghijklmnopqrstuvwxyz");
-    assert_eq!(digest(&pairs), "892a74b298777bfd");
+    assert_eq!(String::from_iter(tables), "ADabcdefghijklmnopqrstuvwxyz");
+    assert_eq!(digest(&pairs), "5dacab18dcd831f4");
 }
 
 #[test]
 fn the_commands_are_pinned() {
-    assert_eq!(digest(&history().log), "8fdf5e0a363f021e");
+    assert_eq!(digest(&history().log), "176f9fba60720028");
 }
