@@ -52,7 +52,7 @@ struct Copying {
     to: Path,
     on_conflict: OnConflict,
     /// Makes the top folder, before the rest is planned.
-    opening: Option<dav::Request>,
+    opening: Option<Box<dav::Request>>,
 }
 
 impl Plan {
@@ -140,7 +140,7 @@ impl Access {
         opening: dav::Request,
         (from, to): (EntryId, Path),
     ) -> Result<wire::Copied> {
-        let (on_conflict, opening) = (OnConflict::Copy, Some(opening));
+        let (on_conflict, opening) = (OnConflict::Copy, Some(opening.into()));
         let work = Work::Copy(Copying { version: None, to, on_conflict, opening });
         self.send(Plan { target: Target::Id(from), device: None, work }).await
     }
@@ -229,7 +229,7 @@ impl Access {
             self.bulk()?;
         }
         if let Some(opening) = opening {
-            self.submit(1, |asker| Ok(asker.dav(opening))).await?;
+            self.submit(1, |asker| Ok(asker.dav(*opening))).await?;
         }
         let plan = move |reader: &Reader| reader.copy((&target, version), to, on_conflict);
         let ((steps, size), cursor) = self.plan(plan).await?;
