@@ -10,6 +10,7 @@ mod polls;
 mod regions;
 mod search;
 mod sync;
+mod webdav;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -69,6 +70,8 @@ pub(crate) enum Row {
     Thumbnails,
     /// The lag of a second region, what it costs a commit, and a promotion
     Regions,
+    /// `rclone copy` of the source tree over WebDAV, beside `rclone serve webdav`
+    Webdav,
 }
 
 impl Row {
@@ -103,6 +106,7 @@ impl Row {
             Self::Timeline => photos::timeline(rig).await,
             Self::Thumbnails => photos::thumbnails(rig).await,
             Self::Regions => regions::run(rig).await,
+            Self::Webdav => webdav::copy(rig).await,
         }
     }
 }

@@ -10,7 +10,7 @@
 //! A job carries entries from one namespace to another: `export` reads them, `arrival` takes them
 //! in, and `departure` holds the source still and then retires it.
 //!
-//! Beside the tree lie the albums, and the [`timeline`] of photos.
+//! Beside the tree lie the albums, the [`timeline`] of photos, and [`dav`]'s locks and properties.
 //!
 //! With two regions, `mirror` keeps a standby copy. What an old home never shipped is read by `tail`,
 //! and taken in by `salvage`.
@@ -27,6 +27,7 @@ mod consumer;
 mod copy;
 mod cycle;
 mod damage;
+pub mod dav;
 mod decide;
 mod departure;
 mod device;
@@ -46,6 +47,7 @@ mod quota;
 mod reader;
 pub mod request;
 mod restore;
+mod resumable;
 mod rewind;
 mod salvage;
 mod session;
@@ -82,6 +84,7 @@ pub use mount::Crossing;
 pub use plan::Planned;
 pub use quota::{Room, Share};
 pub use reader::Reader;
+pub use resumable::{Progress, Resumable, Stretch};
 pub use rewind::{Point, Rewind};
 pub use session::Session;
 pub use snapshot::{Snapshot, Walk};
@@ -157,7 +160,7 @@ fn run(state: &mut dyn kv::Write, moment: Moment, mut head: Head, action: Action
         }
         Action::OpenSession { author, quota, claim, put } => {
             return receipt::once(state, clock, claim, |state| {
-                session::open(state, moment, head, (author, quota), *put).map(Done::Opened)
+                session::open(state, moment, head, (author, quota), *put, None).map(Done::Opened)
             });
         }
         Action::CommitSession { id, account, quota, claim, manifest_hash } => {
@@ -165,6 +168,14 @@ fn run(state: &mut dyn kv::Write, moment: Moment, mut head: Head, action: Action
                 session::commit(state, moment, head, (id, account), quota, manifest_hash)
                     .map(Done::Committed)
             });
+        }
+        Action::OpenResumable { author, quota, put, progress } => {
+            resumable::check_place(state, moment, head, &author, &put)?;
+            return session::open(state, moment, head, (author, quota), *put, Some(*progress))
+                .map(Done::Opened);
+        }
+        Action::Append { account, quota, stretch } => {
+            return resumable::append(state, moment, head, (account, quota), *stretch);
         }
         Action::EndSession(id) => {
             session::end(state, &mut head, id)?;

@@ -11,6 +11,8 @@ use tidemark_raft::kv;
 
 use super::chunks::{self, Indexed};
 use super::cycle::{Scrub, Upkeep};
+use super::dav::lock::Locks;
+use super::dav::property;
 use super::evolve::unindex;
 use super::log::Head;
 use super::{Location, device, session, timeline};
@@ -180,7 +182,12 @@ impl Tidying<'_> {
             }
             Chore::DropDeltas(version) => timeline::drop_oldest(self.state, keys, version)?,
             Chore::DropFacts(content) => keys.facts(content).delete(self.state),
-            Chore::Collected => Upkeep::change(self.state, keys, |it| it.collected_at = now)?,
+            Chore::Collected => {
+                if self.head.post.role == Role::Home {
+                    Locks::read(self.head.tree(self.state), now)?.save(self.state)?;
+                }
+                Upkeep::change(self.state, keys, |it| it.collected_at = now)?;
+            }
         }
         Ok(true)
     }
@@ -217,6 +224,7 @@ impl Tidying<'_> {
         {
             mount.delete(self.state);
         }
+        property::set(self.state, id, Vec::new())?;
         unindex(self.state, self.head.case, &entry)?;
         key.delete(self.state);
         Ok(true)

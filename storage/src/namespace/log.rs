@@ -125,7 +125,7 @@ impl Head {
         // The standby makes its own, as soon as it hears of the namespace.
         head.post.shipped = post.takes_notes().then(|| head.standing().position);
         head.keys().upkeep().put(state, &Upkeep::new(now))?;
-        head.keys().entry(EntryId::root(id)).put(state, &Entry::root(id))?;
+        head.keys().entry(EntryId::root(id)).put(state, &Entry::root(id, now))?;
         head.save(state)?;
         Ok(head)
     }

@@ -3,12 +3,14 @@
 mod capture;
 mod collection;
 mod cursors;
+mod dav;
 mod formats;
 mod jobs;
 mod model;
 mod properties;
 mod quota;
 mod regions;
+mod resumable;
 mod rewind;
 mod rules;
 mod timeline;
