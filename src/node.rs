@@ -101,6 +101,10 @@ async fn serve(
 
     // Not ended by `stopping`: the requests that are finishing need the lease.
     let _regions = AbortOnDropHandle::new(tokio::spawn(regions::run(service.clone())));
+    tokio::select! {
+        arrived = founding::await_accounts(&groups) => arrived?,
+        () = &mut stop => return Ok(()),
+    }
     let router = api::router(service.clone(), front, config.cors_origins.clone());
     let _chores = AbortOnDropHandle::new(tokio::spawn(chores(service.clone(), data.clone())));
     if let Some(schedule) = config.backup.clone() {

@@ -2,6 +2,7 @@
 //! start that is killed halfway is finished by the next.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tidemark_protocol::Hash;
@@ -117,4 +118,22 @@ pub(super) async fn ensure_admin(service: &Arc<Service>, data: &DataDir) -> Resu
     let admin = NewAccount { name: "admin".into(), role: Role::Admin, ..Default::default() };
     service.add_account(admin, secret.digest()).await?;
     Ok(true)
+}
+
+/// A second region would otherwise begin by telling every caller that their token is not valid.
+pub(super) async fn await_accounts(groups: &Groups) -> Result<()> {
+    const REMINDER: Duration = Duration::from_secs(10);
+    loop {
+        let changed = groups.revision.changed();
+        let accounts = groups.peek_control(|control| control.accounts(&Paging::first(1))).await?;
+        if !accounts.records.is_empty() {
+            return Ok(());
+        }
+        if tokio::time::timeout(REMINDER, changed).await.is_err() {
+            tracing::warn!(
+                "waiting for the accounts; if the other region cannot reach this one, set \
+                --region-listen or --region-advertise"
+            );
+        }
+    }
 }

@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidemark_protocol::{Code, Problem, wire};
-use tidemark_storage::Paging;
 use tidemark_storage::content::{Claimant, Verdict};
 use tidemark_storage::control::{Amendment, Pairing, Topology};
 use tidemark_storage::region::Reign;
@@ -50,10 +49,6 @@ impl Service {
         let name = pairing.terms.names[0].clone();
         if let Some(other) = wanted.filter(|wanted| wanted.trim().to_lowercase() != name) {
             return Err(conflict(format!("this region is {name:?}; ask a node of {other:?}")));
-        }
-        let accounts = self.groups.read_control(|control| control.accounts(&Paging::first(1)));
-        if accounts.await?.records.is_empty() {
-            return Err(conflict("nothing has arrived from the other region yet"));
         }
         let has_claimed = self.check_standing(reign, &pairing).await?;
         if reign.is_ours && !(has_claimed || pairing.has_given || pairing.is_in_doubt) {

@@ -70,7 +70,7 @@ async fn a_standby_redirects_all_but_stale_reads_and_the_chunks_that_it_holds() 
     device.write("file", noise(3, 3 * MIB));
     device.ok(&["put", "file"]).await;
     let (file, small) = (ann.get("entries/file").await.ok(), ann.put("small", "held").await);
-    assert_eq!(file["entry"]["size"], 3 * MIB);
+    assert_eq!(file["size"], 3 * MIB);
     let manifest =
         ann.get(&format!("/v1/files/{}/download-manifest", text(&small["fileId"]))).await;
     let signed =
@@ -79,7 +79,8 @@ async fn a_standby_redirects_all_but_stale_reads_and_the_chunks_that_it_holds() 
 
     regions.west.kill();
     let ahead = ann.put("ahead", "not shipped").await;
-    let hashes = |entry: serde_json::Value| json!({"hashes": [entry["entry"]["version"]["chunks"][0]["hash"]]});
+    let hashes =
+        |entry: serde_json::Value| json!({"hashes": [entry["version"]["chunks"][0]["hash"]]});
     let lacking = hashes(ann.get("entries/ahead").await.ok());
     regions.east.kill();
     regions.west.restart().await;

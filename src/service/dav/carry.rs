@@ -109,6 +109,11 @@ impl Carrying {
 
     async fn across(&self) -> Result<Carried> {
         let (from, is_move) = (&self.from.access, self.transfer == Transfer::Move);
+        if from.scope.is_at_home().await? != self.to.access.scope.is_at_home().await? {
+            let detail =
+                "the two folders are at home in different regions; use `tidemark mv` or `cp`";
+            return Err(Problem::new(Code::Conflict, detail));
+        }
         let source = self.source(is_move).await?;
         if is_move {
             from.rehearse(self.at_source(Verb::Delete)).await?;

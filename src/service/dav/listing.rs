@@ -5,7 +5,7 @@ use tidemark_protocol::{Code, EntryId, Path, Problem};
 use tidemark_storage::namespace::dav::{Children, Resource, Shape};
 
 use super::Drive;
-use crate::service::{Download, Place, Result, now, query, unless_absent};
+use crate::service::{Download, Place, Result, Source, now, query, unless_absent};
 
 /// What a long listing counts as against its account.
 const LISTING_BYTES: u64 = 4 << 20;
@@ -23,10 +23,15 @@ pub(crate) struct Folder {
 impl Drive {
     /// A mount that the caller cannot enter keeps its shape, and has no children.
     pub(crate) async fn look(&self, path: &Path) -> Result<(Resource, Folder)> {
-        let place = match self.inside(path).await {
+        self.look_in(path, Source::Home).await
+    }
+
+    async fn look_in(&self, path: &Path, source: Source) -> Result<(Resource, Folder)> {
+        let mut place = match self.inside(path).await {
             Err(problem) if problem.code == Code::NotFound => self.named(path).await?,
             place => place?,
         };
+        place.access.scope.source = source;
         let asked = query::DavResource { path: place.path.clone(), now: now() };
         let mut resource = place.access.ask(asked).await?;
         resource.locks.iter_mut().for_each(|lock| place.as_asked(&mut lock.root));
@@ -53,9 +58,11 @@ impl Folder {
         self.unread = next;
         for child in &mut page {
             child.locks.iter_mut().for_each(|lock| self.place.as_asked(&mut lock.root));
+            // What a mount shows may be at home in the other region.
             if let (Shape::Mount(_), Some(name)) = (child.shape, &child.name)
-                && let Some((root, _)) =
-                    unless_absent(self.drive.look(&self.path.join(name)?).await)?
+                && let Some((root, _)) = unless_absent(
+                    self.drive.look_in(&self.path.join(name)?, Source::AnyCopy).await,
+                )?
             {
                 *child = Resource { shape: child.shape, ..root };
             }

@@ -64,13 +64,16 @@ impl Witness {
     pub async fn honours_create_only(&self) -> Result<bool, StoreError> {
         for _ in 0..RACES {
             let name = format!("probe-{:016x}", rand::random::<u64>());
-            let put = |racer| self.0.create(&name, vec![racer].into());
-            let mut won = try_join_all((0..RACERS).map(put)).await?;
-            won.push(put(RACERS).await?);
-            let winners = Vec::from_iter((0..=RACERS).filter(|racer| won[usize::from(*racer)]));
-            let stored = self.0.get(&name).await?;
+            let put = |racer| self.create(&name, vec![racer].into());
+            let won = try_join_all((0..RACERS).map(put)).await?;
+            let (has_late_won, stored) = (put(RACERS).await?, self.0.get(&name).await?);
             self.0.delete(&name).await?;
-            if winners.len() != 1 || stored.as_deref() != Some(&winners) {
+            // A winner whose reply was lost takes itself for a loser.
+            let is_sound = |&first: &u8| {
+                first < RACERS
+                    && (0..RACERS).all(|racer| racer == first || !won[usize::from(racer)])
+            };
+            if has_late_won || !stored.as_deref().and_then(<[u8]>::first).is_some_and(is_sound) {
                 return Ok(false);
             }
         }
@@ -79,7 +82,7 @@ impl Witness {
 
     /// Gives who has the reign: the claimant, unless another was first.
     pub async fn claim(&self, reign: u32, claimant: Claimant) -> Result<Claimant, StoreError> {
-        self.0.create(&name(reign), claimant.encode()).await?;
+        self.create(&name(reign), claimant.encode()).await?;
         self.require(reign).await
     }
 
@@ -95,6 +98,17 @@ impl Witness {
                 Some(_) => return Ok(Verdict::Ended),
             }
             next = self.get(number).await?;
+        }
+    }
+
+    /// Some servers hang up after a refusal, which fails the next put on that connection.
+    async fn create(&self, name: &str, content: Bytes) -> Result<bool, StoreError> {
+        let mut retries = 0..RACERS + 1;
+        loop {
+            match self.0.create(name, content.clone()).await {
+                Err(_) if retries.next().is_some() => {}
+                outcome => return outcome,
+            }
         }
     }
 

@@ -102,10 +102,10 @@ fn the_state_is_pinned() {
     let tables: std::collections::BTreeSet<_> =
         pairs.iter().filter(|(key, _)| key[0] == 3).map(|(key, _)| key[9] as char).collect();
     assert_eq!(String::from_iter(tables), "ACDHRabcdefghijklmnopqrstuvwxyz");
-    assert_eq!(digest(&pairs), "892a74b298777bfd");
+    assert_eq!(digest(&pairs), "45389f186cfcec54");
 }
 
 #[test]
 fn the_commands_are_pinned() {
-    assert_eq!(digest(&history().log), "176f9fba60720028");
+    assert_eq!(digest(&history().log), "38bf769a3a2b6b7f");
 }

@@ -220,7 +220,8 @@ fn a_copy_changes_nothing_until_all_of_it_has_arrived() {
     assert!(standby.step(seal).unwrap().post.is_installing());
     assert_eq!(code(standby.apply(Action::Trim(Seq(1)))), Code::Unavailable);
     promote(&mut standby, &mut home.clone());
-    assert_eq!((standby.standing().post.role, standby.shared()), (Role::Home, home.shared()));
+    while standby.step(Step::Install).unwrap().post.is_installing() {}
+    assert!(standby.standing().post.role == Role::Home && standby.shared() == home.shared());
 }
 
 #[test]
