@@ -194,6 +194,18 @@ async fn an_upload_whose_bytes_the_store_has_lost_ends() {
 }
 
 #[tokio::test]
+async fn an_upload_whose_folder_has_been_shared_ends() {
+    let server = Server::start().await;
+    let (api, device) = (server.api(), server.device());
+    api.post("/v1/admin/users", json!({"name": "ann"})).await.ok();
+    device.ok(&["mkdir", "team"]).await;
+    let url = create(&api, 1, &[("path", "team/file")]).await;
+    device.ok(&["share", "add", "team", "ann"]).await;
+    patch(&api, &url, 0, b"x").await.problem(404, "not_found");
+    assert_eq!(offset(&api, &url).await, None);
+}
+
+#[tokio::test]
 async fn many_tiny_requests_make_one_file_and_store_no_byte_more_than_twice() {
     let server = Server::start().await;
     let (api, content) = (server.api(), noise(1, 15_000));

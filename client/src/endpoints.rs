@@ -65,6 +65,9 @@ impl Endpoint {
         let url: ServerUrl = words.next()?.parse().ok()?;
         let pins = words.map(str::parse).collect::<Result<_>>().ok()?;
         let is_safe = config.allow_http || !url.is_exposed();
+        // A far server's own loopback is some other program here.
+        let is_safe =
+            is_safe && (!url.is_loopback() || config.urls.iter().all(ServerUrl::is_loopback));
         let is_fit = config.follow_regions && is_safe && !config.urls.contains(&url);
         Self::new(url, pins, Some(listed.to_owned())).ok().filter(|_| is_fit)
     }

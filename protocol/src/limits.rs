@@ -110,8 +110,9 @@ pub const NAMED_PROPERTIES: usize = 100;
 /// The names that one PROPFIND asks for, with their XML namespaces.
 pub const NAMED_BYTES: usize = 8 << 10;
 
-/// Tokens and tags in one `If` header.
+/// Tokens and tags in one `If` header, and the paths that its lists are about.
 pub const IF_TERMS: usize = 100;
+pub const IF_PATH_BYTES: usize = 32 << 10;
 
 /// Devices that report their cursors in one namespace.
 pub const DEVICES: u32 = 10_000;

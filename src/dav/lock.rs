@@ -5,7 +5,7 @@ use std::fmt::Write;
 use axum::http::StatusCode;
 use axum::http::header::ETAG;
 use axum::response::{IntoResponse, Response};
-use tidemark_protocol::{Code, Problem};
+use tidemark_protocol::{Code, Problem, limits};
 use tidemark_storage::namespace::dav::{ActiveLock, NewLock, Verb};
 
 use super::header::{self, Depth, Root, spell_token};
@@ -76,11 +76,14 @@ impl Call {
         if depth == Depth::One {
             return Err(invalid("a lock has a Depth of 0 or infinity"));
         }
+        let (owner, room) = (info.child("owner"), limits::LOCK_OWNER_BYTES);
+        let owner = owner.map_or(Some(String::new()), |owner| owner.to_xml(&[], room));
         Ok(NewLock {
             token: header::new_token(),
             is_exclusive,
             is_deep: depth == Depth::Infinity,
-            owner: info.child("owner").map(|owner| owner.to_xml(&[])).unwrap_or_default(),
+            owner: owner
+                .ok_or_else(|| xml::too_large(format!("has an owner of at most {room} bytes")))?,
             timeout: header::timeout(&self.headers)?,
         })
     }

@@ -2,6 +2,7 @@
 
 use axum::http::StatusCode;
 use axum::response::Response;
+use tidemark_protocol::limits;
 use tidemark_storage::namespace::dav::{PropertyName, Verb};
 
 use super::propfind::{AVAILABLE, LIVE, USED, check_count};
@@ -29,6 +30,13 @@ impl Call {
         let update = xml::read(body, "propertyupdate").await?;
         let update = update.ok_or_else(|| invalid("send a propertyupdate"))?;
         let (mut changes, mut mtime, mut verdicts) = (Vec::new(), None, Vec::new());
+        let mut room = limits::ENTRY_PROPERTY_BYTES;
+        let too_large = || {
+            xml::too_large(format!(
+                "sets at most {} bytes of properties",
+                limits::ENTRY_PROPERTY_BYTES
+            ))
+        };
         for action in update.children().filter(|action| action.is("set") || action.is("remove")) {
             let list =
                 action.child("prop").ok_or_else(|| invalid("a set or a remove has a prop"))?;
@@ -42,7 +50,10 @@ impl Call {
                     mtime = parse_mtime(&property.text()).ok();
                     refusal = mtime.is_none().then_some(StatusCode::CONFLICT);
                 } else {
-                    let value = is_set.then(|| property.to_xml(&[list, action, &update]));
+                    let value =
+                        || property.to_xml(&[list, action, &update], room).ok_or_else(too_large);
+                    let value = is_set.then(value).transpose()?;
+                    room -= value.as_ref().map_or(0, String::len);
                     changes.push((name.clone(), value));
                 }
                 verdicts.push((xml::empty(name), refusal));

@@ -181,17 +181,23 @@ impl Element {
     }
 
     /// As XML that means the same anywhere. It takes its language from `around`, the nearest first.
-    pub(super) fn to_xml(&self, around: &[&Element]) -> String {
+    /// That can be far longer than it was, so it is refused once it outgrows `room`.
+    pub(super) fn to_xml(&self, around: &[&Element], room: usize) -> Option<String> {
         let attributes = [self].into_iter().chain(around.iter().copied());
         let language = attributes
             .flat_map(|element| &element.attributes)
             .find(|(name, _)| name.space == XML && name.local == "lang");
         let mut xml = String::new();
-        self.write(&mut xml, None, language.filter(|it| !self.attributes.contains(it)));
-        xml
+        self.write((&mut xml, room), None, language.filter(|it| !self.attributes.contains(it)))?;
+        Some(xml)
     }
 
-    fn write(&self, xml: &mut String, default: Option<&str>, more: Option<&(Name, String)>) {
+    fn write(
+        &self,
+        (xml, room): (&mut String, usize),
+        default: Option<&str>,
+        more: Option<&(Name, String)>,
+    ) -> Option<()> {
         let Name { space, local } = &self.name;
         _ = write!(xml, "<{local}");
         if default != Some(space) {
@@ -208,11 +214,12 @@ impl Element {
         xml.push('>');
         for node in &self.content {
             match node {
-                Node::Element(child) => child.write(xml, Some(space), None),
+                Node::Element(child) => child.write((xml, room), Some(space), None)?,
                 Node::Text(text) => xml.push_str(&escape(text)),
             }
         }
         _ = write!(xml, "</{local}>");
+        (xml.len() <= room).then_some(())
     }
 }
 
@@ -253,7 +260,7 @@ mod tests {
     fn a_value_keeps_its_meaning_without_its_surroundings() {
         let root = parse(SAMPLE).unwrap();
         assert_eq!(root.text(), "x < <y>\u{10000}");
-        let child = root.children().next().unwrap().to_xml(&[&root]);
+        let child = root.children().next().unwrap().to_xml(&[&root], 100).unwrap();
         assert_eq!(child, r#"<q xmlns="d" xml:lang="en"><r xmlns=""></r></q>"#);
     }
 
@@ -283,7 +290,9 @@ mod tests {
         let mut accepted = 0;
         for bytes in mutants([SAMPLE], 3000) {
             if let Ok(root) = parse(&String::from_utf8_lossy(&bytes)) {
-                assert_eq!(parse(&root.to_xml(&[])).map(|it| it.to_xml(&[])), Ok(root.to_xml(&[])));
+                let write = |it: Element| it.to_xml(&[], usize::MAX).unwrap();
+                let written = write(root);
+                assert_eq!(parse(&written).map(write), Ok(written));
                 accepted += 1;
             }
         }

@@ -167,11 +167,13 @@ impl Service {
             Call::Lease => by(self.grant_lease(reign)),
             Call::Survey(outposts, depth) => by(self.answer_survey(outposts, depth)),
             Call::Step(subject, step) => {
-                by(async move { Ward::find(self, subject).await?.receive(step).await })
+                by(
+                    async move { Ward::find(self, subject).await?.receive(reign.number, step).await },
+                )
             }
-            Call::Page(subject, copy, page) => {
-                by(async move { Ward::find(self, subject).await?.receive_page(copy, page).await })
-            }
+            Call::Page(subject, copy, page) => by(async move {
+                Ward::find(self, subject).await?.receive_page(reign.number, copy, page).await
+            }),
             Call::Tend(subject) => by(self.tend(subject)),
             Call::Parcels(id, hashes, care) => {
                 by(async move { self.scope(id).await?.parcels(hashes, care).await })

@@ -33,6 +33,8 @@ pub(super) struct Lease {
     held: watch::Sender<(u32, Duration)>,
     pub(super) reaches_peer: watch::Sender<bool>,
     pub(super) reaches_witness: watch::Sender<bool>,
+    /// Many calls bring the news of a promotion at once, and one acts on it.
+    yielding: tokio::sync::Mutex<()>,
 }
 
 fn uptime() -> Duration {
@@ -100,7 +102,11 @@ impl Service {
     }
 
     pub(super) async fn give_way(&self, reign: u32) -> Result<()> {
-        if reign > self.groups.reign().number {
+        let is_news = || reign > self.groups.reign().number;
+        if is_news()
+            && let _alone = self.regions.lease.yielding.lock().await
+            && is_news()
+        {
             self.amend_accord(Amendment::Yield(reign)).await?;
             tracing::warn!(epoch = reign, "the other region was promoted; this one is its standby");
         }

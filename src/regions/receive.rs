@@ -2,19 +2,20 @@
 
 use bytes::Bytes;
 use futures::future::try_join_all;
-use tidemark_protocol::NamespaceId;
+use tidemark_protocol::{Code, NamespaceId};
 use tidemark_raft::{Fault, GroupId};
 use tidemark_storage::control::{self, Namespace, rehouse};
 use tidemark_storage::namespace::Action;
-use tidemark_storage::region::{Page, Standing, Step, Write};
+use tidemark_storage::region::{Page, Reign, Standing, Step, Write};
+use tidemark_storage::shard;
 
 use super::ward::{Ward, read};
 use crate::service::{Result, Service, blocking};
 
 /// Where this region keeps a namespace that began in the other. It is the same at every attempt.
 pub(super) fn shard_for(control: control::Reader, id: NamespaceId) -> Result<GroupId, Fault> {
-    if let Some(listed) = control.namespace(id)? {
-        return Ok(listed.shard);
+    if let Some(shard) = control.shard_of(id)? {
+        return Ok(shard);
     }
     let shards = Vec::from_iter(control.topology()?.shards());
     let chosen = (id.0 as usize).checked_rem(shards.len()).map(|index| shards[index]);
@@ -26,6 +27,7 @@ impl Service {
     /// ones there, so that whatever is listed works.
     async fn house<T: Send + 'static>(
         &self,
+        reign: u32,
         mut records: T,
         pairs: fn(&mut T) -> Vec<(&Bytes, &mut Bytes)>,
     ) -> Result<T> {
@@ -41,9 +43,17 @@ impl Service {
             Ok((records, new))
         });
         let (records, new) = rehoused.await?;
-        let create = |it: Namespace| self.groups.act(it.shard, it.id, Action::Mirror(it.case));
-        try_join_all(new.into_iter().map(create)).await?;
+        try_join_all(new.iter().map(|namespace| self.mirror(reign, namespace))).await?;
         Ok(records)
+    }
+
+    /// Creates a standby copy under the sender's reign. If this region has been promoted since, the
+    /// copy is thus a home, as all its others are.
+    async fn mirror(&self, number: u32, namespace: &Namespace) -> Result<()> {
+        let (reign, action) =
+            (Reign { number, ..self.groups.reign() }, Action::Mirror(namespace.case));
+        let command = shard::Command::Namespace(namespace.id, action, reign);
+        self.groups.propose(namespace.shard, command).await.map(drop)
     }
 }
 
@@ -56,10 +66,20 @@ fn puts(writes: &mut [Write]) -> Vec<(&Bytes, &mut Bytes)> {
 }
 
 impl Ward {
-    pub(super) async fn receive(&self, step: Step) -> Result<Standing> {
+    /// `reign` is the sender's.
+    pub(super) async fn receive(&self, reign: u32, step: Step) -> Result<Standing> {
         let standing = match (step, &self.scope) {
+            (step @ Step::Greet(_), Some(scope)) => match self.step(step.clone()).await {
+                // It was purged here, by a command that a promotion has since undone.
+                Err(problem) if problem.code == Code::NotFound => {
+                    self.service.mirror(reign, scope.record()).await?;
+                    self.step(step).await?
+                }
+                greeted => greeted?,
+            },
             (Step::Follow(epoch, shipment), None) => {
-                let shipment = self.service.house(shipment, |it| puts(&mut it.writes)).await?;
+                let shipment =
+                    self.service.house(reign, shipment, |it| puts(&mut it.writes)).await?;
                 self.step(Step::Follow(epoch, shipment)).await?
             }
             (Step::Follow(epoch, shipment), Some(scope)) => {
@@ -72,11 +92,11 @@ impl Ward {
         self.install(standing).await
     }
 
-    pub(super) async fn receive_page(&self, copy: u64, mut page: Page) -> Result<()> {
+    pub(super) async fn receive_page(&self, reign: u32, copy: u64, mut page: Page) -> Result<()> {
         if self.scope.is_none() {
             let pairs: fn(&mut Page) -> Vec<(&Bytes, &mut Bytes)> =
                 |page| page.pairs.iter_mut().map(|(key, value)| (&*key, value)).collect();
-            page = self.service.house(page, pairs).await?;
+            page = self.service.house(reign, page, pairs).await?;
         }
         let (subject, (state, _), mut rest) = (self.subject, self.view().await?, Some(page));
         while let Some(page) = rest {

@@ -99,6 +99,8 @@ impl Census {
             let lag = Lag { seconds: age.unwrap_or_default().as_secs_f64(), bytes, namespaces: 1 };
             self.outbound = self.outbound.plus(lag);
         }
+        // An old home's tail is in this region alone too, and only the new home can size it.
+        self.outbound.namespaces += u64::from(post.role == Role::Standby && !post.is_settled);
         Ok(())
     }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use tidemark_protocol::Code;
 use tidemark_raft::{GroupId, kv};
 use tidemark_storage::Error;
 use tidemark_storage::backup::State;
@@ -60,16 +59,9 @@ impl Ward {
                 other => Err(unexpected(&other)),
             };
         };
-        match scope.propose(Action::Step(step)).await {
-            Ok(Done::Stepped(standing) | Done::Moved(standing)) => Ok(*standing),
-            Ok(other) => Err(unexpected(&other)),
-            Err(problem) => {
-                // It was purged here, by a command that a promotion has since undone.
-                if problem.code == Code::NotFound {
-                    scope.propose(Action::Mirror(scope.record().case)).await?;
-                }
-                Err(problem)
-            }
+        match scope.propose(Action::Step(step)).await? {
+            Done::Stepped(standing) | Done::Moved(standing) => Ok(*standing),
+            other => Err(unexpected(&other)),
         }
     }
 

@@ -171,7 +171,8 @@ impl Service {
         created: &Namespace,
         command: Command,
     ) -> Result<Done> {
-        let outcome = self.amend(command).await;
+        // The record names a shard of this region, so it is not passed on to the other.
+        let outcome = self.amend_here(command).await;
         let is_unlisted = match &outcome {
             Ok(Done::Namespace(earlier)) => *earlier != created.id,
             Ok(Done::Job(earlier)) => earlier.0 != created.id.0,

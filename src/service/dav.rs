@@ -5,8 +5,8 @@ mod listing;
 
 use std::sync::Arc;
 
-use tidemark_protocol::{Code, Path, Problem, Time, wire};
-use tidemark_storage::namespace::dav::{Clause, Guard, Request, Verb};
+use tidemark_protocol::{Code, Path, Problem, Time, limits, wire};
+use tidemark_storage::namespace::dav::{Clause, Guard, Request, Verb, check_case};
 use tidemark_storage::namespace::{Done, Outcome, Precondition, Target};
 
 pub(crate) use self::carry::{Carried, Transfer};
@@ -33,7 +33,11 @@ impl Service {
 impl Drive {
     /// For what is in an entry. A mount leads to the root of what it shows.
     async fn inside(&self, path: &Path) -> Result<Place> {
-        self.0.clone().follow(path.clone()).await
+        let place = self.0.clone().follow(path.clone()).await?;
+        let mut stored = place.path.to_string();
+        place.as_asked(&mut stored);
+        check_case(path, &stored, Code::NotFound)?;
+        Ok(place)
     }
 
     /// For an entry as a name in its folder. A mount stays in the drive.
@@ -50,6 +54,14 @@ impl Drive {
     /// Restates for one namespace a guard on `path`, which leads to `place`. Clauses about any other
     /// namespace are decided here and now.
     async fn localise(&self, mut guard: Guard, path: &Path, place: &Place) -> Result<Guard> {
+        let paths = guard.clauses.iter().map(|clause| clause.path.as_str().len());
+        if paths.sum::<usize>() > limits::IF_PATH_BYTES {
+            let detail = format!(
+                "an If header's lists are about at most {} bytes of paths",
+                limits::IF_PATH_BYTES
+            );
+            return Err(Problem::new(Code::TooLarge, detail));
+        }
         let (mut local, mut has_failed) = (Vec::new(), false);
         for Clause { path: named, terms } in std::mem::take(&mut guard.clauses) {
             if named == *path {
@@ -75,10 +87,25 @@ impl Drive {
         Ok(Guard { clauses: local, ..guard })
     }
 
-    pub(crate) async fn check(&self, path: &Path, guard: Guard) -> Result<()> {
-        let place = self.inside(path).await?;
+    /// Where a path leads, and its guard for there. A mount, even as a name, has the tag and the
+    /// locks of the root that it shows.
+    async fn guarded(&self, path: &Path, guard: Guard, as_name: bool) -> Result<(Place, Guard)> {
+        let place = if as_name { self.named(path).await? } else { self.inside(path).await? };
+        if as_name
+            && let Some(shown) = unless_absent(self.inside(path).await)?
+            && shown.access.id() != place.access.id()
+        {
+            let tokens = guard.tokens.clone();
+            Box::pin(self.check(path, guard)).await?;
+            return Ok((place, Guard { tokens, ..Guard::default() }));
+        }
         let guard = self.localise(guard, path, &place).await?;
-        place.access.ask(query::DavAllows { path: place.path, guard, now: now() }).await
+        Ok((place, guard))
+    }
+
+    pub(crate) async fn check(&self, path: &Path, guard: Guard) -> Result<()> {
+        let (Place { access, path, .. }, guard) = self.guarded(path, guard, false).await?;
+        access.ask(query::DavAllows { path, guard, now: now() }).await
     }
 
     pub(crate) async fn open(&self, path: &Path) -> Result<Opened> {
@@ -93,9 +120,7 @@ impl Drive {
         (mtime, checksums): (Option<Time>, Vec<Checksum>),
         body: Body,
     ) -> Result<Outcome> {
-        let place = self.inside(path).await?;
-        let guard = self.localise(guard, path, &place).await?;
-        let Place { access, path, .. } = place;
+        let (Place { access, path, .. }, guard) = self.guarded(path, guard, false).await?;
         if path.is_empty() || body.declared_bytes.is_none_or(|bytes| bytes > UNASKED_BYTES) {
             let (path, guard) = (path.clone(), guard.clone());
             access.rehearse(Request { path, guard, verb: Verb::EMPTY_PUT }).await?;
@@ -118,14 +143,10 @@ impl Drive {
         guard: Guard,
         mut verb: Verb,
     ) -> Result<Outcome> {
-        let place = match verb {
-            Verb::Delete => self.named(path).await?,
-            _ => self.inside(path).await?,
-        };
+        let (place, guard) = self.guarded(path, guard, matches!(verb, Verb::Delete)).await?;
         if let Verb::Unlock { force, .. } = &mut verb {
             *force = place.access.is_owner();
         }
-        let guard = self.localise(guard, path, &place).await?;
         let request = Request { path: place.path, guard, verb };
         // Some clients make a file's folder before each upload. A read tells them that it is there.
         if matches!(request.verb, Verb::MakeFolder) {

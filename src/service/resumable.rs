@@ -89,12 +89,16 @@ impl Access {
         let id = upload.id;
         match joined(tokio::spawn(self.clone().take_in(upload, self.receive(body)?))).await {
             // It can never be whole, and clients take `not_found` as the sign to begin again.
-            Err(problem) if matches!(problem.code, Code::ChunksMissing | Code::ChunkDamaged) => {
+            Err(problem)
+                if matches!(
+                    problem.code,
+                    Code::ChunksMissing | Code::ChunkDamaged | Code::InMount
+                ) =>
+            {
                 self.end_upload(id).await?;
-                Err(Problem::new(
-                    Code::NotFound,
-                    "some of this upload has been lost; begin another",
-                ))
+                let detail =
+                    format!("this upload cannot be finished, so begin another: {}", problem.detail);
+                Err(Problem::new(Code::NotFound, detail))
             }
             taken => taken,
         }

@@ -38,11 +38,11 @@ pub use self::records::{Account, Bounds, Cluster, Namespace, Password, Reader, R
 use self::revision::Reach;
 pub use self::revision::Revision;
 pub use self::roster::{Member, Roster, RosterChange};
-pub use self::tail::Decided;
+pub use self::tail::{Decided, Redo};
 pub use self::topology::{Edit, Node, Topology, Voters};
 use crate::content::ClusterId;
 use crate::error::{Result, refuse, reply};
-use crate::region::{self, Standing, Step};
+use crate::region::{self, Mark, Standing, Step};
 use crate::{Claim, Clock, Refusal, receipt};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -93,6 +93,8 @@ pub enum Command {
     RebuildIndex,
     Amend(Amendment),
     Step(Step),
+    /// For this note of an old home's tail.
+    Redo(Mark, Box<Redo>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,6 +104,8 @@ pub enum Done {
     Quota(Option<Quota>),
     Job(JobId),
     Stepped(Box<Standing>),
+    /// Why something of a tail no longer applies.
+    PassedOver(String),
 }
 
 pub type Reply = Result<Done, Refusal>;
@@ -242,6 +246,7 @@ fn run(state: &mut dyn kv::Write, clock: &Clock, command: Command) -> Result<Don
             pairing::restored(state)?;
         }
         Command::Amend(amendment) => pairing::amend(state, clock.now, amendment)?,
+        Command::Redo(mark, redo) => return tail::redo(state, clock, mark, *redo),
         Command::Step(step) => {
             let accounts = Accounts::admit(state)?;
             return Ok(Done::Stepped(region::run(state, clock, accounts, step)?.into()));
@@ -293,9 +298,14 @@ fn own(state: &mut dyn kv::Write, namespace: &Namespace) -> Result<()> {
         let detail = format!("an account has at most {} namespaces", limits::ACCOUNT_NAMESPACES);
         return refuse(Code::TooLarge, detail);
     }
-    keys::owned(*owner).put(state, &(owned + 1))?;
-    keys::namespace_named(*owner, name).put(state, &namespace.id)?;
-    Ok(keys::namespace(namespace.id).put(state, namespace)?)
+    Ok(list(state, namespace)?)
+}
+
+fn list(state: &mut dyn kv::Write, namespace: &Namespace) -> Result<(), Fault> {
+    let owned = keys::owned(namespace.owner).get(state)?.unwrap_or_default();
+    keys::owned(namespace.owner).put(state, &(owned + 1))?;
+    keys::namespace_named(namespace.owner, &namespace.name).put(state, &namespace.id)?;
+    keys::namespace(namespace.id).put(state, namespace)
 }
 
 fn disown(state: &mut dyn kv::Write, namespace: &Namespace) -> Result<(), Fault> {

@@ -89,7 +89,7 @@ pub use rewind::{Point, Rewind};
 pub use session::Session;
 pub use snapshot::{Snapshot, Walk};
 pub use subtree::{Descent, Holding, Leaf, Met, Reached};
-pub use tail::{Salvage, Trail};
+pub use tail::{Pass, Salvage, Trail};
 pub use verdict::{Verdict, withheld};
 
 use tidemark_protocol::{Era, NamespaceId};

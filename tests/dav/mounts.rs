@@ -33,6 +33,11 @@ async fn members_meet_each_others_files_and_locks() {
     expect(204, ann.send("UNLOCK", "team/plan", &[("lock-token", &token)], "").await);
     let token = bob.lock("work", &[]).await;
     expect(423, ann.send("PUT", "team/new", &[], "").await);
+    expect(412, bob.carry("MOVE", "work", "job", &[("if-match", "\"other\"")]).await);
+    expect(201, bob.carry("MOVE", "work", "job", &[("if", &format!("({token})"))]).await);
+    let tag = bob.get("job").await.header("etag").unwrap().to_owned();
+    expect(201, bob.carry("MOVE", "job", "work", &[("if-match", &tag)]).await);
+    expect(404, bob.send("DELETE", "WORK/plan", &[], "").await);
     expect(204, ann.send("UNLOCK", "team", &[("lock-token", &token)], "").await);
 
     let there = bob.bounded(&server, json!({"namespaceId": namespace})).await;
@@ -80,6 +85,7 @@ async fn entries_move_and_copy_into_and_out_of_a_shared_folder() {
     assert_eq!(bob.list("").await, ["/dav/copy/", "/dav/team/"]);
     assert_eq!(bob.read("copy/shell/file").await, "two");
     expect(201, bob.carry("MOVE", "team", "copy/team", &[]).await);
+    expect(403, bob.carry("COPY", "copy/team/plan", "copy", &[]).await);
     let partial = expect(207, bob.carry("COPY", "copy", "again", &[]).await);
     assert_eq!(each(&partial, "href"), ["/dav/again/team"]);
 }

@@ -80,6 +80,23 @@ async fn rclone_takes_a_tree_there_and_back() {
 }
 
 #[tokio::test]
+async fn rclone_loses_no_file_to_a_name_in_another_case() {
+    let (server, ann) = start().await;
+    let device = Device::default();
+    device.write("tree/notes", "kept");
+    let rclone = async |script: &str| {
+        run(shell(&device, script).envs(ann.variables(&server)).env("RCLONE_RETRIES", "1")).await
+    };
+    rclone(recipe(include_str!("../../docs/webdav.md"), "rclone config create")).await.ok();
+    rclone("rclone sync tree tidemark:; mv tree/notes tree/Notes").await.ok();
+    rclone("rclone sync tree tidemark:").await.failed_with("only in case");
+    assert_eq!(ann.list("").await, ["/dav/notes"]);
+    rclone("rclone moveto tidemark:notes tidemark:Notes; rclone sync tree tidemark:").await.ok();
+    assert_eq!(ann.list("").await, ["/dav/Notes"]);
+    assert_eq!(ann.history("Notes").await, ["kept"]);
+}
+
+#[tokio::test]
 async fn the_recipe_for_moving_in_keeps_mtimes_resumes_and_verifies() {
     let (server, ann) = start().await;
     let (device, port) = (Device::default(), Port::any());
@@ -98,9 +115,6 @@ async fn the_recipe_for_moving_in_keeps_mtimes_resumes_and_verifies() {
         command
     };
     run(&mut step("rclone config create")).await.ok();
-    device.write("old/EMPTY", "a twin");
-    assert_eq!(run(&mut step("uniq")).await.ok().to_lowercase(), "empty\nempty\n");
-    std::fs::remove_file(device.path("old/EMPTY")).unwrap();
 
     // It is cut off in the middle of the large file.
     let cut = run(step("rclone copy").env("RCLONE_MAX_TRANSFER", "2M")).await;
@@ -125,4 +139,10 @@ async fn the_recipe_for_moving_in_keeps_mtimes_resumes_and_verifies() {
 
     ann.put("large.bin", noise(2, 5 * MIB)).await;
     run(&mut step("rclone check")).await.failed_with("large.bin");
+
+    for twin in ["old/Été", "old/été"] {
+        device.write(twin, twin);
+    }
+    run(step("rclone copy").env("RCLONE_RETRIES", "1")).await.failed_with("only in case");
+    assert_eq!(ann.list("").await.iter().filter(|it| it.ends_with("t%C3%A9")).count(), 1);
 }

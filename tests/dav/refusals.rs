@@ -85,6 +85,12 @@ async fn a_bad_request_is_told_its_cause_and_changes_nothing() {
         "o".repeat(2000)
     );
     let (zero, to, terms) = (("depth", "0"), |to| ("destination", to), "(<a>)".repeat(101));
+    let swelling = format!(
+        "<propertyupdate xmlns='DAV:'><set><prop><p xmlns:a='{}'>{}</p></prop></set></propertyupdate>",
+        "u".repeat(250),
+        "<a:b/>".repeat(10_000)
+    );
+    let (far, lists) = (["far"; 250].join("/"), "(<a>)".repeat(50));
     #[rustfmt::skip]
     let cases: &[(&str, &str, Headers, &str, u16, &str)] = &[
         ("PUT", "no/file", &[], "", 409, "does not exist"),
@@ -100,6 +106,12 @@ async fn a_bad_request_is_told_its_cause_and_changes_nothing() {
         ("PUT", "new", &[("x-expected-entity-length", "-1")], "", 400, "whole number"),
         ("PUT", "new", &[("if", "(<a>")], "", 400, "If header"),
         ("PUT", "new", &[("if", &terms)], "", 413, "at most 100"),
+        ("PUT", &far, &[("if", &lists)], "", 413, "bytes of paths"),
+        ("PUT", "dir/FILE", &[], "", 409, "only in case"),
+        ("PUT", "DIR/new", &[], "", 409, "only in case"),
+        ("DELETE", "dir/FILE", &[], "", 409, "only in case"),
+        ("COPY", "dir/file", &[to("/dav/DIR/new")], "", 409, "only in case"),
+        ("PROPFIND", "DIR", &[zero], "", 404, "only in case"),
         ("GET", "link", &[], "", 404, "symlink"),
         ("POST", "dir", &[], "", 405, "Allow"),
         ("MKCOL", "dir", &[], "", 405, "already exists"),
@@ -124,6 +136,7 @@ async fn a_bad_request_is_told_its_cause_and_changes_nothing() {
         ("PROPFIND", "dir", &[zero], &many, 413, "100 properties"),
         ("PROPFIND", "dir", &[zero], &long, 413, "65536 bytes"),
         ("PROPPATCH", "dir", &[], "", 400, "propertyupdate"),
+        ("PROPPATCH", "dir", &[], &swelling, 413, "16384 bytes"),
         ("LOCK", "dir", &[], "", 400, "lockinfo"),
         ("LOCK", "new", &[], &owned, 413, "1024 bytes"),
         ("UNLOCK", "dir", &[], "", 400, "Lock-Token"),

@@ -79,8 +79,7 @@ async fn a_standby_redirects_all_but_stale_reads_and_the_chunks_that_it_holds() 
 
     regions.west.kill();
     let ahead = ann.put("ahead", "not shipped").await;
-    let hashes =
-        |entry: serde_json::Value| json!({"hashes": [entry["version"]["chunks"][0]["hash"]]});
+    let hashes = |entry: serde_json::Value| json!({"hashes": [entry["chunks"][0]["hash"]]});
     let lacking = hashes(ann.get("entries/ahead").await.ok());
     regions.east.kill();
     regions.west.restart().await;

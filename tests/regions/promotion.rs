@@ -107,6 +107,30 @@ async fn what_an_old_home_never_shipped_comes_back_when_it_does() {
 }
 
 #[tokio::test]
+async fn a_share_that_ended_in_the_tail_comes_back_with_what_was_written_in_it() {
+    let mut regions = Regions::start().await;
+    let drive = Drive::of_admin(&regions.east).await;
+    drive.put("team/early", "before the share").await;
+    regions.west.kill();
+    let job = drive.job(json!({"kind": "share", "path": "team"})).await;
+    let shared = Drive { id: text(&job["toNamespaceId"]).to_owned(), ..drive.clone() };
+    shared.put("late", "after the share").await;
+
+    // It wakes believing that it is the home, and ships its tail to a region that has replaced it.
+    regions.east.process().signal(Signal::STOP);
+    regions.west.restart().await;
+    regions.west.device().ok(&["region", "promote"]).await;
+    regions.hide_witness(true);
+    regions.east.process().signal(Signal::CONT);
+    status_where(&regions.east, "it to give way", |status| status["epoch"] == 2).await;
+    regions.hide_witness(false);
+    regions.assert_alike(&shared).await;
+    let there = drive.at(&regions.west);
+    assert_eq!(there.get("content/team/early").await.text(), "before the share");
+    assert_eq!(there.get("content/team/late").await.text(), "after the share");
+}
+
+#[tokio::test]
 async fn devices_find_the_new_home_and_upload_what_it_lacks() {
     let mut regions = Regions::start().await;
     let (running, resting) = (regions.east.device(), regions.east.device());

@@ -16,7 +16,7 @@ use crate::systems::tidemark::Service;
 /// As in the manual's recipe. By default rclone waits 10 ms between requests, and the row would
 /// measure only that.
 const FLAGS: [&str; 4] =
-    ["--transfers=16", "--webdav-pacer-min-sleep=0", "--webdav-vendor=rclone", "--skip-links"];
+    ["--transfers=16", "--webdav-pacer-min-sleep=0", "--webdav-vendor=owncloud", "--skip-links"];
 
 const USER: &str = "admin";
 

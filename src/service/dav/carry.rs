@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use tidemark_protocol::wire::{self, JobKind, JobState, Kind, NewJob, OnConflict, PathFailure};
-use tidemark_protocol::{Code, Path, Problem, VersionId};
+use tidemark_protocol::{Case, Code, Path, Problem, VersionId};
 use tidemark_storage::namespace::dav::{Guard, Request, Verb};
 use tidemark_storage::namespace::{Outcome, Precondition, Tags, Target};
 
@@ -48,13 +48,18 @@ impl Drive {
         overwrite: bool,
         guard: Guard,
     ) -> Result<Carried> {
-        let from = match transfer {
-            Transfer::Move => self.named(source).await?,
-            _ => self.inside(source).await?,
-        };
+        let (from, guard) = self.guarded(source, guard, transfer == Transfer::Move).await?;
         let to = self.named(destination).await?;
         to.access.writing()?;
-        let guard = self.localise(guard, source, &from).await?;
+        // Within one namespace, the commit refuses this.
+        let [one, other] =
+            [source, destination].map(|it| format!("{}/", Case::Sensitive.fold(it.as_str())));
+        if from.access.id() != to.access.id()
+            && (one.starts_with(&other) || other.starts_with(&one))
+        {
+            let detail = format!("of {source:?} and {destination:?}, one holds the other");
+            return Err(Problem::new(Code::Forbidden, detail));
+        }
         let carrying = Carrying { transfer, from, to, overwrite, guard };
         // It has several steps, and must not stop between two because its caller has left.
         joined(tokio::spawn(carrying.run())).await

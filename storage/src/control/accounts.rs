@@ -153,7 +153,7 @@ impl Warrant {
     }
 }
 
-fn find(state: &dyn kv::Read, id: AccountId) -> Result<Account> {
+pub(super) fn find(state: &dyn kv::Read, id: AccountId) -> Result<Account> {
     match keys::account(id).get(state)? {
         Some(account) if account.name != Account::PURGED => Ok(account),
         _ => refuse(Code::NotFound, format!("there is no account {id}")),

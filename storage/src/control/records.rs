@@ -235,7 +235,17 @@ impl Reader<'_> {
         Ok(ids.try_map(|id| self.account(id))?.records)
     }
 
+    /// Of a namespace, or of its remains.
+    pub fn shard_of(self, id: NamespaceId) -> Result<Option<GroupId>, Fault> {
+        let remains = keys::remains(id).get(self.0)?.map(|remains| remains.shard);
+        Ok(self.namespace(id)?.map(|namespace| namespace.shard).or(remains))
+    }
+
+    /// None while an old home's tail may yet list one of them again.
     pub fn remains(self) -> Result<Vec<Remains>, Fault> {
+        if self.awaits_tail()? {
+            return Ok(Vec::new());
+        }
         Ok(keys::all_remains().scan(self.0, &[], SWEPT)?.records)
     }
 

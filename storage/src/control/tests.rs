@@ -153,3 +153,22 @@ fn a_flood_of_one_kind_of_event_pushes_out_only_its_own_oldest() {
     let repeated = AuditEvent { count: 2, ..event(AuditKind::Admin, 0) };
     assert_eq!(all[limits::AUDIT_EVENTS as usize - 1..], [event(AuditKind::Refused, 2), repeated]);
 }
+
+#[test]
+fn a_note_of_a_tail_is_redone_once_and_lists_a_namespace_whatever_has_become_of_its_owner() {
+    let mut world = World::new();
+    let mut redo = |number, redo: Redo| {
+        let mut mark = Mark::default();
+        mark.number = number;
+        world.run(Command::Redo(mark, redo.into())).unwrap()
+    };
+    let change = |change| Redo::Command(Command::ChangeAccount(ANN, Warrant::Admin, change));
+    for (number, is_disabled) in [(1, true), (2, false), (1, true)] {
+        redo(number, change(Change::SetDisabled(is_disabled)));
+    }
+    redo(3, change(Change::Delete));
+    redo(4, Redo::Share(Namespace { name: "1".into(), ..namespace(7, ANN) }));
+    assert!(matches!(redo(5, Redo::Share(namespace(8, AccountId(9)))), Done::PassedOver(_)));
+    assert!(!world.read().account(ANN).unwrap().disabled);
+    assert_eq!(world.read().namespace(NamespaceId(7)).unwrap().unwrap().name, "1 (2)");
+}

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tidemark_protocol::wire::{OnConflict, Operation};
-use tidemark_protocol::{Code, EntryId, Path, Time};
+use tidemark_protocol::{Case, Code, EntryId, Path, Time};
 use tidemark_raft::kv;
 
 pub use self::guard::{Clause, Guard, State, Term};
@@ -29,6 +29,7 @@ use super::{
     Author, Content, Manifest, Moment, Outcome, Precondition, Reader, Target, decide, departure,
     put,
 };
+use crate::Refusal;
 use crate::error::{Result, refuse};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,9 +99,23 @@ fn spot(path: &Path) -> Spot {
     Spot { parent: None, path: path.clone() }
 }
 
+/// WebDAV's clients take `Notes` and `notes` for two files. One that was given the first for the
+/// second would overwrite it, or delete it as a leftover.
+pub fn check_case(asked: &Path, stored: &str, code: Code) -> Result<(), Refusal> {
+    let asked = asked.as_str();
+    if asked == stored || Case::Sensitive.fold(asked) == Case::Sensitive.fold(stored) {
+        return Ok(());
+    }
+    Err(Refusal::new(
+        code,
+        format!("{asked:?} differs only in case from {stored:?}; use that name"),
+    ))
+}
+
 fn route(tree: Tree, path: &Path) -> Result<Route> {
     let route = tree.route_at(&spot(path))?;
     route.check_within()?;
+    check_case(path, &route.path(), Code::Conflict)?;
     Ok(route)
 }
 
@@ -249,7 +264,7 @@ impl Editor<'_, '_> {
     }
 
     fn r#move(&mut self, from: &Found, to: &Path, overwrite: bool) -> Result<Outcome> {
-        let there = route(self.transaction.tree(), to)?;
+        let there = self.transaction.tree().route_at(&spot(to))?;
         let is_respelt = there.occupant().is_some_and(|it| it.id == from.entry.id)
             && from.entry.link.as_ref().map(|link| link.name.clone()) != to.names().next_back();
         let is_file = from.entry.version().is_some();

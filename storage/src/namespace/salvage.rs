@@ -1,6 +1,7 @@
 //! Taking in an old home's tail. Every version lands somewhere: on its file if that has not changed
-//! here meanwhile, and otherwise as a conflicted copy. A move or a delete is made only if the entry
-//! is as the old home found it, so it never undoes work that was done here.
+//! here meanwhile, and otherwise as a conflicted copy.
+
+mod shift;
 
 use std::collections::BTreeSet;
 
@@ -11,7 +12,6 @@ use tidemark_raft::kv;
 
 use super::action::{Base, Op, Put, Spot};
 use super::chunks::Namer;
-use super::entry::Link;
 use super::keys::Keys;
 use super::log::Head;
 use super::tail::{Item, Place};
@@ -116,7 +116,7 @@ impl Salvaging<'_> {
 
     fn take(&mut self, item: &Item) -> Result<()> {
         match item {
-            Item::Shift { id, was, to } => self.shift(*id, was, to.as_ref()),
+            Item::Shift(pass, shift) => self.shift(*pass, shift),
             Item::Folder(place) => self.try_op(|| Ok(Op::Mkdir(place.spot()?))),
             &Item::Mount(ref place, namespace) => {
                 self.try_op(|| Ok(Op::Mount { namespace, to: place.spot()?, beside: true }))
@@ -127,29 +127,6 @@ impl Salvaging<'_> {
                 if *is_hidden { self.hide(salvaged) } else { Ok(()) }
             }
             Item::Album(change) => self.album(change),
-        }
-    }
-
-    fn shift(&mut self, id: EntryId, was: &Link, to: Option<&Place>) -> Result<()> {
-        let Some(entry) = attempted(self.head()?.tree(self.state).entry(id))? else {
-            return Ok(());
-        };
-        let (target, base, fork) = (|| Target::Id(id), Base::ANY, self.salvage.fork);
-        let is_untouched =
-            entry.change_seq <= fork || (entry.is_folder() && entry.holds().count == 0);
-        match (&entry.tombstone, to) {
-            _ if entry.link.as_ref() != Some(was) => Ok(()),
-            (None, None) if is_untouched => {
-                self.try_op(|| Ok(Op::Delete { target: target(), base }))
-            }
-            (None, Some(to)) => {
-                self.try_op(|| Ok(Op::Move { target: target(), base, to: to.spot()? }))
-            }
-            (Some(deleted), Some(to)) if deleted.seq <= fork => self.try_op(|| {
-                let (to, on_conflict) = (Some(to.spot()?), OnConflict::Copy);
-                Ok(Op::Restore { target: target(), base, version: None, to, on_conflict })
-            }),
-            _ => Ok(()),
         }
     }
 

@@ -26,11 +26,21 @@ const ITEM_WEIGHT: usize = 1 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Trail {
     Start,
-    Shifts(Seq),
+    Shifts(Pass, Seq),
     /// By its id's seq, and after this one of its versions.
     Entries(Seq, Seq),
     Albums(Seq),
     End,
+}
+
+/// The shifts are gone through three times, since each takes its entry straight to where it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pass {
+    /// Takes entries out of the folders that are to go. One whose place is taken waits near it.
+    Move,
+    Delete,
+    /// Whatever the first two have made possible.
+    Finish,
 }
 
 /// Some of a tail.
@@ -51,14 +61,19 @@ pub(super) struct Place {
     pub(super) names: Vec<Name>,
 }
 
+/// Of an entry that both regions have.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Shift {
+    pub(super) id: EntryId,
+    pub(super) was: Link,
+    /// None if it was deleted.
+    pub(super) to: Option<Place>,
+    pub(super) is_visible: bool,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Item {
-    /// With no place, it was deleted.
-    Shift {
-        id: EntryId,
-        was: Link,
-        to: Option<Place>,
-    },
+    Shift(Pass, Shift),
     Folder(Place),
     Mount(Place, NamespaceId),
     Version {
@@ -138,8 +153,8 @@ impl Reader<'_> {
             }
             let item;
             (item, next) = match next {
-                Trail::Start => (None, Trail::Shifts(fork.next())),
-                Trail::Shifts(seq) => self.next_shift(fork, seq)?,
+                Trail::Start => (None, Trail::Shifts(Pass::Move, fork.next())),
+                Trail::Shifts(pass, seq) => self.next_shift(fork, pass, seq)?,
                 Trail::Entries(id, after) => self.next_entry(fork, id, after)?,
                 Trail::Albums(seq) => self.next_album(seq)?,
                 Trail::End => (None, Trail::End),
@@ -150,17 +165,26 @@ impl Reader<'_> {
         Ok(Some(Salvage { end, fork, from, next, items }))
     }
 
-    fn next_shift(&self, fork: Seq, from: Seq) -> Result<(Option<Item>, Trail)> {
+    fn next_shift(&self, fork: Seq, pass: Pass, from: Seq) -> Result<(Option<Item>, Trail)> {
         let mut shifts = self.keys().shifts().each_by(1, self.state, &from.0.to_be_bytes());
         let Some((_, shift)) = shifts.next().transpose()? else {
-            return Ok((None, Trail::Entries(Seq(1), fork)));
+            let next = match pass {
+                Pass::Move => Trail::Shifts(Pass::Delete, fork.next()),
+                Pass::Delete => Trail::Shifts(Pass::Finish, fork.next()),
+                Pass::Finish => Trail::Entries(Seq(1), fork),
+            };
+            return Ok((None, next));
         };
         let entry = self.keys().entry(shift.id).get(self.state)?.filter(|it| it.id.seq <= fork);
         let item = entry.map(|entry| {
             let to = entry.tombstone.is_none().then(|| self.place_of(&entry, fork)).transpose()?;
-            Ok::<_, Fault>(Item::Shift { id: entry.id, was: shift.link, to })
+            let is_visible = self.tree().is_visible(&entry)?;
+            Ok::<_, Fault>(Item::Shift(
+                pass,
+                Shift { id: entry.id, was: shift.link, to, is_visible },
+            ))
         });
-        Ok((item.transpose()?, Trail::Shifts(shift.seq.next())))
+        Ok((item.transpose()?, Trail::Shifts(pass, shift.seq.next())))
     }
 
     fn next_entry(&self, fork: Seq, id: Seq, after: Seq) -> Result<(Option<Item>, Trail)> {

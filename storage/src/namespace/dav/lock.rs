@@ -158,12 +158,8 @@ impl Locks {
         if others.iter().any(|other| is_exclusive || other.is_exclusive) {
             return locked(&found.path);
         }
-        if self.live.len() >= limits::LOCKS || owner.len() > limits::LOCK_OWNER_BYTES {
-            let detail = format!(
-                "a namespace has at most {} locks, each with an owner of at most {} bytes",
-                limits::LOCKS,
-                limits::LOCK_OWNER_BYTES
-            );
+        if self.live.len() >= limits::LOCKS {
+            let detail = format!("a namespace has at most {} locks", limits::LOCKS);
             return refuse(Code::TooLarge, detail);
         }
         let (entry, account, expires_at) = (found.entry.id, self.presented.0, self.end(timeout));

@@ -89,7 +89,8 @@ impl<'a> Setting<'a> {
 
 impl Reader<'_> {
     pub fn resource(&self, path: Path, now: Time) -> Result<Resource> {
-        let found = self.tree().find(&Target::path(path))?;
+        let found = self.tree().find(&Target::path(path.clone()))?;
+        super::check_case(&path, &found.path, Code::NotFound)?;
         match Setting::of(self, &found.entry, now)?.show(found.entry)? {
             Some(resource) => Ok(resource),
             None => refuse(Code::NotFound, format!("{:?} is a symlink", found.path)),

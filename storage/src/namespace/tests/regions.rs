@@ -199,6 +199,34 @@ fn after_a_promotion_no_version_of_either_region_is_lost_or_hidden() {
 }
 
 #[test]
+fn a_tail_that_meets_no_other_change_leaves_the_tree_as_the_old_home_had_it() {
+    for seed in 0..400 {
+        let ([mut old, mut new], random) = (pair(), &mut SmallRng::seed_from_u64(seed));
+        old.work(random, 20);
+        assert!(old.ship_to(&mut new));
+        old.work(random, 20);
+        promote(&mut new, &mut old);
+        new.salvage_from(&old);
+        assert_eq!(new.visible_links(), old.visible_links(), "seed {seed}");
+    }
+}
+
+#[test]
+fn an_entry_whose_new_name_is_taken_outlives_its_old_folder() {
+    let [mut old, mut new] = pair();
+    for path in ["folder/keep", "folder/other"] {
+        old.op(put(path, "a", Value::Null)).unwrap();
+    }
+    assert!(old.ship_to(&mut new));
+    old.op(json!({"op": "move", "path": "folder/keep", "to": "keep"})).unwrap();
+    old.op(json!({"op": "delete", "path": "folder"})).unwrap();
+    promote(&mut new, &mut old);
+    new.op(put("keep", "bb", Value::Null)).unwrap();
+    new.salvage_from(&old);
+    assert_eq!(new.paths(), ["keep", "keep (recovered 2)"]);
+}
+
+#[test]
 fn a_copy_changes_nothing_until_all_of_it_has_arrived() {
     let [mut home, mut standby] = pair();
     home.op(put("old", "a", Value::Null)).unwrap();
