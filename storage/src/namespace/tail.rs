@@ -177,7 +177,11 @@ impl Reader<'_> {
         };
         let entry = self.keys().entry(shift.id).get(self.state)?.filter(|it| it.id.seq <= fork);
         let item = entry.map(|entry| {
-            let to = entry.tombstone.is_none().then(|| self.place_of(&entry, fork)).transpose()?;
+            // No other item tells of a new folder that was deleted with it inside.
+            let above = self.tree().ancestors(&entry)?;
+            let mut line = above.iter().take_while(|it| it.id.seq > fork).chain([&entry]);
+            let is_kept = line.all(|it| it.tombstone.is_none());
+            let to = is_kept.then(|| self.place_of(&entry, fork)).transpose()?;
             let is_visible = self.tree().is_visible(&entry)?;
             Ok::<_, Fault>(Item::Shift(
                 pass,
