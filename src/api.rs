@@ -5,6 +5,7 @@ mod albums;
 mod audit;
 mod backup;
 mod body;
+mod browser;
 mod cluster;
 mod conditions;
 mod content;
@@ -17,6 +18,7 @@ mod history;
 mod links;
 mod openapi;
 mod photos;
+mod preview;
 mod public;
 mod records;
 mod reply;
@@ -65,6 +67,7 @@ pub(crate) fn router(
     let parts = [
         accounts::routes(),
         audit::unbroken(credentials::routes()),
+        audit::unbroken(browser::routes()),
         users::routes(),
         audit::routes(),
         backup::routes(),
@@ -88,6 +91,7 @@ pub(crate) fn router(
     let (router, document) = parts.into_iter().fold(Routes::new(), Routes::merge).split_for_parts();
     let document = openapi::render(document);
     let router = router
+        .merge(crate::web::routes())
         .route("/openapi.json", get(async move || reply::raw_json(document)))
         .fallback(async || {
             Refused::new(Code::NotFound, "there is no such route; /openapi.json lists them")

@@ -9,6 +9,7 @@ mod link;
 mod password;
 pub(crate) mod rate;
 mod signed;
+mod stamp;
 mod token;
 
 pub(crate) use directory::{Caller, Directory, Space};
@@ -16,4 +17,5 @@ pub(crate) use gate::{Gate, Source};
 pub(crate) use link::LinkKey;
 pub(crate) use password::Passwords;
 pub(crate) use signed::{Grant, Verb};
+pub(crate) use stamp::Stamp;
 pub(crate) use token::{Digest, Secret};

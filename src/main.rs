@@ -26,6 +26,8 @@ mod search;
 mod service;
 #[cfg(feature = "server")]
 mod views;
+#[cfg(feature = "server")]
+mod web;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -118,7 +118,9 @@ async fn serve(
     ));
 
     tracing::info!(%url, node = %groups.host.node_id(), data = config.data.to_str(), "ready");
-    greet(&url, data, tls.as_ref(), first_start);
+    let site = config.public_url.as_ref().unwrap_or(&url);
+    let setup = service.setup_code().await?.map(|code| format!("{site}/#/setup/{code}"));
+    greet(&url, data, tls.as_ref(), first_start, setup);
     data.announce(&url)?;
 
     let failure = tokio::select! {
@@ -163,9 +165,14 @@ fn bind(config: &Config) -> std::io::Result<tokio::net::TcpListener> {
     socket.listen(BACKLOG)
 }
 
-fn greet(url: &str, data: &DataDir, tls: Option<&Tls>, first_start: bool) {
+fn greet(url: &str, data: &DataDir, tls: Option<&Tls>, first_start: bool, setup: Option<String>) {
     let pin = tls.and_then(|tls| tls.own_fingerprint);
     let mut text = format!("Tidemark is serving at {url}\n");
+    if let Some(link) = setup {
+        text += &format!(
+            "\nTo use it in a browser, choose a password here. The link works once, for an hour:\n\n    {link}\n"
+        );
+    }
     if first_start {
         let flag = pin.map(|pin| format!(" --fingerprint {pin}")).unwrap_or_default();
         let token = data.admin_token().display().to_string().replace('\'', r"'\''");

@@ -9,6 +9,7 @@ mod accounts;
 mod albums;
 mod audit;
 mod backup;
+mod browser;
 mod capture;
 mod carrier;
 mod credentials;

@@ -12,6 +12,7 @@ mod rest;
 mod search;
 mod sharing;
 mod sync;
+mod web;
 
 mod client;
 mod interrupted_uploads;

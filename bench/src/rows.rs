@@ -9,6 +9,7 @@ mod photos;
 mod polls;
 mod search;
 mod sync;
+mod web;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -66,6 +67,8 @@ pub(crate) enum Row {
     Timeline,
     /// Thumbnails of 12-megapixel JPEGs, beside vipsthumbnail
     Thumbnails,
+    /// The web app's grid of 500,000 photos, in Chromium
+    WebPhotos,
 }
 
 impl Row {
@@ -99,6 +102,7 @@ impl Row {
             Self::SearchCost => search::cost(rig).await,
             Self::Timeline => photos::timeline(rig).await,
             Self::Thumbnails => photos::thumbnails(rig).await,
+            Self::WebPhotos => web::photos(rig).await,
         }
     }
 }

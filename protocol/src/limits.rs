@@ -81,6 +81,9 @@ pub const WAIT_SECONDS: u64 = 300;
 /// In one rewind, or one copy.
 pub const PLANNED_CHANGES: usize = 2_000_000;
 
+/// Children that a zip is asked for by name.
+pub const ZIP_CHOICES: usize = 500;
+
 /// Upload sessions of one namespace that are open and not committed.
 pub const OPEN_SESSIONS: u32 = 100_000;
 

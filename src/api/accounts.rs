@@ -21,15 +21,7 @@ pub(super) fn routes() -> Routes {
 /// Say who the caller is
 #[utoipa::path(get, path = "/v1/me", tag = "accounts", responses((status = OK, body = wire::Me)))]
 async fn me(Authenticated(caller): Authenticated) -> Json<wire::Me> {
-    let account = &caller.account;
-    Json(wire::Me {
-        account_id: account.id,
-        name: account.name.clone(),
-        home_namespace_id: caller.home(),
-        role: account.role,
-        has_password: caller.has_password,
-        token_id: caller.token,
-    })
+    Json(caller.describe())
 }
 
 /// List the caller's namespaces, each with its latest cursor

@@ -16,6 +16,7 @@ use utoipa_axum::routes;
 use super::conditions::{self, Wanted, etag};
 use super::extract::{Json, Params, Query, Within};
 use super::openapi::Bytes;
+use super::preview::Preview;
 use super::reply::{self, OCTETS};
 use super::{Refused, Result, Routes};
 use crate::service::{Body, Checksum, Download, Opened, Place, PutFile, Zip};
@@ -25,6 +26,7 @@ pub(super) const ZIP: &str = "application/zip";
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(get_content, put_content))
+        .routes(routes!(get_content_by_id))
         .routes(routes!(get_zip))
         .routes(routes!(upload_chunks))
         .routes(routes!(missing_chunks))
@@ -162,6 +164,24 @@ async fn get_content(
     file_reply(file, &method, &headers).await
 }
 
+/// Read a file by its id, or a range of it
+#[utoipa::path(get, path = "/v1/files/{fileId}/content", tag = "content",
+    params(GetOptions, Preview, ("Range" = Option<String>, Header)),
+    responses(
+        (status = OK, body = Bytes, content_type = "*/*"),
+        (status = PARTIAL_CONTENT, body = Bytes, content_type = "*/*"),
+        (status = NOT_MODIFIED)))]
+async fn get_content_by_id(
+    Within(access, id): Within<EntryId>,
+    Query(options): Query<GetOptions>,
+    Query(preview): Query<Preview>,
+    method: Method,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let file = access.or_moved(id, access.open(Target::Id(id), options.version_id).await).await?;
+    preview.apply(file_reply(file, &method, &headers).await?)
+}
+
 pub(super) async fn file_reply(
     file: Opened,
     method: &Method,
@@ -201,11 +221,26 @@ pub(super) async fn file_reply(
     Ok((status, validators, content_range, reply::content(OCTETS, length, body)).into_response())
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Choice {
+    /// The names of up to 500 of its children, with slashes between. By default it holds all.
+    only: Option<String>,
+}
+
 /// Download a folder as a zip
-#[utoipa::path(get, path = "/v1/files/{fileId}/zip", tag = "content",
+#[utoipa::path(get, path = "/v1/files/{fileId}/zip", tag = "content", params(Choice),
     responses((status = OK, body = Bytes, content_type = ZIP)))]
-async fn get_zip(Within(access, id): Within<EntryId>, method: Method) -> Result<Response> {
-    zip_reply(access.zip(id).await?, &method).await
+async fn get_zip(
+    Within(access, id): Within<EntryId>,
+    Query(Choice { only }): Query<Choice>,
+    method: Method,
+) -> Result<Response> {
+    let zip = match only {
+        None => access.zip(id).await?,
+        Some(names) => access.zip_of(id, names.split('/').collect()).await?,
+    };
+    zip_reply(zip, &method).await
 }
 
 pub(super) async fn zip_reply(zip: Zip, method: &Method) -> Result<Response> {

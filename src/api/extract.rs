@@ -16,7 +16,7 @@ use tidemark_protocol::{
 use tidemark_storage::Paging;
 use utoipa::IntoParams;
 
-use super::{App, Refused, Result, reply};
+use super::{App, Refused, Result, browser, reply};
 use crate::auth::Caller;
 use crate::service::{Access, Admin, Body, Held, bad_page, blocking_if};
 
@@ -44,10 +44,10 @@ pub(super) async fn authenticate(parts: &Parts, app: &App) -> Result<Arc<Caller>
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
             Ok(app.service.directory.authenticate(token.trim()).await?)
         }
-        _ => Err(Refused::new(
-            Code::Unauthorized,
-            "send a token, as \"Authorization: Bearer TOKEN\"",
-        )),
+        // Boxed, so that the future which every request carries stays small.
+        _ => Box::pin(browser::caller(parts, app)).await?.ok_or_else(|| {
+            Refused::new(Code::Unauthorized, "send a token, as \"Authorization: Bearer TOKEN\"")
+        }),
     }
 }
 

@@ -27,6 +27,11 @@ impl Front {
         Self { public_url: config.public_url.clone(), speaks_tls, behind_proxy, is_private }
     }
 
+    /// Whether clients reach it under TLS.
+    pub(super) fn is_secure(&self) -> bool {
+        self.speaks_tls || self.behind_proxy
+    }
+
     /// A proxy puts the address that it saw last. Anything before that is the client's own claim.
     pub(super) fn source(&self, parts: &Parts) -> Source {
         let forwarded = || {
@@ -71,9 +76,7 @@ impl FromRequestParts<App> for BaseUrl {
         }
         let header = || Authority::try_from(parts.headers.get(HOST)?.as_bytes()).ok();
         match parts.uri.authority().cloned().or_else(header) {
-            Some(host) => {
-                Ok(Self(format!("{}://{host}", scheme(front.speaks_tls || front.behind_proxy))))
-            }
+            Some(host) => Ok(Self(format!("{}://{host}", scheme(front.is_secure())))),
             None => Err(Refused::new(Code::InvalidRequest, "this request needs a Host header")),
         }
     }

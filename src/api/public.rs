@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Request};
-use axum::http::header::{AUTHORIZATION, CONTENT_RANGE, REFERRER_POLICY, WWW_AUTHENTICATE};
+use axum::http::header::{
+    ACCEPT, AUTHORIZATION, CONTENT_RANGE, REFERRER_POLICY, VARY, WWW_AUTHENTICATE,
+};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::{self, Next};
@@ -18,6 +20,7 @@ use utoipa_axum::routes;
 use super::content::{ZIP, file_reply, zip_reply};
 use super::extract::{Json, Paged, Params, Query};
 use super::openapi::Bytes;
+use super::preview::Preview;
 use super::reply::{self, OCTETS};
 use super::{App, Refused, Result, Routes};
 use crate::service::{Knock, Offer, Visit, for_visitor};
@@ -25,10 +28,22 @@ use crate::service::{Knock, Offer, Visit, for_visitor};
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(follow_link))
+        .route_layer(middleware::from_fn(greet_browsers))
         .routes(routes!(list_public_top))
         .routes(routes!(list_public_path))
         .routes(routes!(get_public_path))
+        .routes(routes!(get_public_top))
         .layer(middleware::from_fn(screen))
+}
+
+/// A browser that opens a link gets the web app, which then asks about the link for itself.
+async fn greet_browsers(request: Request, next: Next) -> Response {
+    let accepted = request.headers().get(ACCEPT).and_then(|it| it.to_str().ok());
+    let is_browser = accepted.is_some_and(|it| it.starts_with("text/html"));
+    let is_plain =
+        request.method().is_safe() && request.uri().query().is_none_or(|it| !it.contains("pass="));
+    let reply = if is_browser && is_plain { crate::web::page() } else { next.run(request).await };
+    ([(VARY, "accept")], reply).into_response()
 }
 
 /// Keeps the details of problems from the visitor, and the URL from other sites and from crawlers.
@@ -94,6 +109,8 @@ fn basic_password(headers: &HeaderMap) -> Option<String> {
 }
 
 /// Download a link's file, or its folder as a zip
+///
+/// A caller whose `Accept` begins with `text/html` gets the link's page.
 #[utoipa::path(get, path = "/s/{secret}", tag = "links", security(()),
     params(Passed, ("Range" = Option<String>, Header)),
     responses(
@@ -111,13 +128,30 @@ async fn follow_link(visitor: Visitor, method: Method, headers: HeaderMap) -> Re
 
 /// Download a file below a link's folder, or a subfolder as a zip
 #[utoipa::path(get, path = "/v1/public/{secret}/content/{*path}", tag = "links", security(()),
-    params(Passed, ("Range" = Option<String>, Header)),
+    params(Passed, Preview, ("Range" = Option<String>, Header)),
     responses(
-        (status = OK, content((Bytes = OCTETS), (Bytes = ZIP))),
-        (status = PARTIAL_CONTENT, body = Bytes, content_type = OCTETS),
+        (status = OK, body = Bytes, content_type = "*/*"),
+        (status = PARTIAL_CONTENT, body = Bytes, content_type = "*/*"),
         (status = NOT_MODIFIED)))]
-async fn get_public_path(visitor: Visitor, method: Method, headers: HeaderMap) -> Result<Response> {
-    follow_link(visitor, method, headers).await
+async fn get_public_path(
+    visitor: Visitor,
+    Query(preview): Query<Preview>,
+    method: Method,
+    headers: HeaderMap,
+) -> Result<Response> {
+    preview.apply(follow_link(visitor, method, headers).await?)
+}
+
+/// Download a link's file, or its folder as a zip, also in a browser
+#[utoipa::path(get, path = "/v1/public/{secret}/content", tag = "links", security(()),
+    params(Passed, Preview), responses((status = OK, body = Bytes, content_type = "*/*")))]
+async fn get_public_top(
+    visitor: Visitor,
+    preview: Query<Preview>,
+    method: Method,
+    headers: HeaderMap,
+) -> Result<Response> {
+    get_public_path(visitor, preview, method, headers).await
 }
 
 /// Get an entry below a link's folder, with a page of its children

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::RwLock;
-use tidemark_protocol::wire::Role;
+use tidemark_protocol::wire::{self, Role};
 use tidemark_protocol::{Code, Hash, LinkId, NamespaceId, Problem, TokenId};
 use tidemark_storage::content::{Key, Purpose};
 use tidemark_storage::control::{Account, Bounds, Link, Namespace, Quota, Roster};
@@ -43,6 +43,17 @@ impl Caller {
     /// The namespace that is meant where none is named.
     pub(crate) fn home(&self) -> NamespaceId {
         self.bounds.namespace.unwrap_or(self.account.home)
+    }
+
+    pub(crate) fn describe(&self) -> wire::Me {
+        wire::Me {
+            account_id: self.account.id,
+            name: self.account.name.clone(),
+            home_namespace_id: self.home(),
+            role: self.account.role,
+            has_password: self.has_password,
+            token_id: self.token,
+        }
     }
 
     /// None if it does not expire.

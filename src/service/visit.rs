@@ -10,6 +10,7 @@ use tidemark_storage::namespace::{Holding, Reached};
 use super::access::dead_link;
 use super::query::Query;
 use super::transfer::Recipient;
+use super::zip::Extent;
 use super::{Opened, Result, Service, Visit, Zip, now, query, unless_absent};
 use crate::auth::Source;
 
@@ -87,7 +88,7 @@ impl Visit {
                 Offer::File(name, Opened::new(to, leaf)?)
             }
             Holding::Folder { entries, descent } => {
-                Offer::Folder(Zip { to, name, entries, descent })
+                Offer::Folder(Zip { to, name, entries, extent: Extent::Whole(descent) })
             }
         })
     }

@@ -5,9 +5,12 @@
 
 mod archive;
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
+use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use tidemark_protocol::{Code, EntryId, Path, Problem};
+use tidemark_protocol::{Code, EntryId, Name, NameError, Path, Problem, limits};
 use tidemark_storage::namespace::{Descent, Holding, Met, Reached};
 
 use self::archive::Archive;
@@ -25,7 +28,13 @@ pub(crate) struct Zip {
     pub(super) to: Recipient,
     pub(crate) name: String,
     pub(super) entries: u64,
-    pub(super) descent: Descent,
+    pub(super) extent: Extent,
+}
+
+pub(super) enum Extent {
+    Whole(Descent),
+    /// Some of the folder's children.
+    Chosen(BTreeMap<Name, Holding>),
 }
 
 impl Access {
@@ -36,15 +45,37 @@ impl Access {
             return Err(Problem::new(Code::NotAFolder, "only a folder comes as a zip"));
         };
         let name = name.map_or_else(|| self.scope.root_name(), |name| name.to_string());
-        Ok(Zip { to: Recipient::Caller(self.clone()), name, entries, descent })
+        Ok(Zip {
+            to: Recipient::Caller(self.clone()),
+            name,
+            entries,
+            extent: Extent::Whole(descent),
+        })
+    }
+
+    /// With only the children that have these names.
+    pub(crate) async fn zip_of(&self, folder: EntryId, names: Vec<&str>) -> Result<Zip> {
+        if names.len() > limits::ZIP_CHOICES {
+            let detail = format!("a zip takes at most {} names", limits::ZIP_CHOICES);
+            return Err(Problem::new(Code::TooLarge, detail));
+        }
+        self.bulk()?;
+        let (whole, mut chosen, mut entries) = (self.zip(folder).await?, BTreeMap::new(), 0);
+        for name in names {
+            let path = name.parse::<Name>()?.as_str().parse()?;
+            let Reached { name, holding } = self.ask(query::Reach { top: folder, path }).await?;
+            entries += if let Holding::Folder { entries, .. } = holding { 1 + entries } else { 1 };
+            chosen.insert(name.ok_or(NameError::Empty)?, holding);
+        }
+        Ok(Zip { entries, extent: Extent::Chosen(chosen), ..whole })
     }
 }
 
 impl Zip {
     pub(crate) async fn read(self) -> Result<Download> {
-        let Self { to, name, entries, descent } = self;
+        let Self { to, name, entries, extent } = self;
         let held = to.begin_zip(entries * ENTRY_BYTES)?;
-        let parts = to.scope().clone().parts(descent, to.is_owner()).boxed();
+        let parts = to.scope().clone().parts(extent, to.is_owner()).boxed();
         let archive = Archive::new(&name, now()).map_err(unwritable)?;
         let pieces = stream::try_unfold(Some((archive, parts)), |state| async move {
             let Some((mut archive, mut parts)) = state else { return Ok(None) };
@@ -63,21 +94,44 @@ impl Zip {
 }
 
 impl Scope {
-    /// The entries in order, and the files' contents end to end. No content is ahead of its entry.
-    /// Infected files are left out, for all but the owner.
-    fn parts(
-        self,
-        descent: Descent,
-        is_for_owner: bool,
-    ) -> impl Stream<Item = Result<(Vec<Met>, Vec<Bytes>)>> {
-        let scope = self.clone();
-        let pages = stream::try_unfold(Some(descent), move |descent| {
-            let scope = scope.clone();
+    fn pages(self, extent: Extent) -> BoxStream<'static, Result<Vec<Met>>> {
+        let chosen = match extent {
+            Extent::Whole(descent) => return self.walk(descent).boxed(),
+            Extent::Chosen(chosen) => stream::iter(chosen),
+        };
+        let child = move |(name, holding)| {
+            let itself = |leaf| stream::iter([Ok(vec![Met { depth: 1, name, leaf }])]);
+            let deeper = |met: Met| Met { depth: met.depth + 1, ..met };
+            match holding {
+                Holding::Leaf(leaf) => itself(Some(leaf)).boxed(),
+                Holding::Folder { descent, .. } => {
+                    let below = self.clone().walk(descent);
+                    let below = below.map_ok(move |page| page.into_iter().map(deeper).collect());
+                    itself(None).chain(below).boxed()
+                }
+            }
+        };
+        chosen.flat_map(child).boxed()
+    }
+
+    fn walk(self, descent: Descent) -> impl Stream<Item = Result<Vec<Met>>> {
+        stream::try_unfold(Some(descent), move |descent| {
+            let scope = self.clone();
             async move {
                 let Some(descent) = descent else { return Ok(None) };
                 scope.ask(query::Descend { descent, limit: PAGE_ENTRIES }).await.map(Some)
             }
-        });
+        })
+    }
+
+    /// The entries in order, and the files' contents end to end. No content is ahead of its entry.
+    /// Infected files are left out, for all but the owner.
+    fn parts(
+        self,
+        extent: Extent,
+        is_for_owner: bool,
+    ) -> impl Stream<Item = Result<(Vec<Met>, Vec<Bytes>)>> {
+        let pages = self.clone().pages(extent);
         let scope = self.clone();
         let windows = pages.map_ok(move |mut page| {
             page.retain(|met| {

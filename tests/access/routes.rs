@@ -13,6 +13,10 @@ pub(super) const ROWS: &[Row] = &[
     row("GET /readyz", Nothing),
     row("GET /metrics", Token),
     row("POST /v1/login", Nothing),
+    row("GET /v1/session", Nothing),
+    // No token stands in for the app's own header. `web.rs` has the rest.
+    row("POST /v1/session", Nothing).gives(403),
+    row("DELETE /v1/session", Nothing).gives(403),
     row("GET /v1/signed/{grant}", Nothing).at("$download"),
     row("PUT /v1/signed/{grant}", Nothing).at("$upload").body("$content"),
 
@@ -49,6 +53,7 @@ pub(super) const ROWS: &[Row] = &[
     row("DELETE /v1/namespaces/{ns}/consumers/{name}", Read).at("/v1/namespaces/{ns}/consumers/none").gives(404),
     row("GET /v1/files/{fileId}", Read),
     row("GET /v1/files/{fileId}/versions", Read),
+    row("GET /v1/files/{fileId}/content", Read),
     row("GET /v1/files/{fileId}/download-manifest", Read),
     row("GET /v1/changes", Read).at("/v1/changes?namespaceId={ns}"),
     row("GET /v1/upload-sessions/{id}", Read).at("/v1/upload-sessions/$session").refuses(MEMBERS, 404),
@@ -70,6 +75,7 @@ pub(super) const ROWS: &[Row] = &[
     row("GET /s/{secret}", Nothing),
     row("GET /v1/public/{secret}/entries", Nothing),
     row("GET /v1/public/{secret}/entries/{path}", Nothing),
+    row("GET /v1/public/{secret}/content", Nothing),
     row("GET /v1/public/{secret}/content/{path}", Nothing),
     row("GET /v1/files/{fileId}/zip", Read),
     row("GET /v1/shares", Token),

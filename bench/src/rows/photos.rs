@@ -28,7 +28,7 @@ const REQUESTS: usize = 200;
 const SCREENFUL: usize = 200;
 const BLANK_DATE: &str = "0000:00:00 00:00:00";
 
-struct Library {
+pub(super) struct Library {
     rest: Rest,
     route: String,
     /// A tiny JPEG, and where its date is.
@@ -41,7 +41,7 @@ fn spelt(ms: i64, format: &str) -> String {
 }
 
 /// Outings of up to 200 photos in some hours, on any day and in no order.
-fn dates(count: usize) -> Vec<i64> {
+pub(super) fn dates(count: usize) -> Vec<i64> {
     let (mut rng, mut dates) = (StdRng::seed_from_u64(1), Vec::new());
     while dates.len() < count {
         let start = FIRST_DAY * DAY_MS + rng.random_range(0..DAYS * DAY_MS);
@@ -53,7 +53,7 @@ fn dates(count: usize) -> Vec<i64> {
 }
 
 impl Library {
-    async fn of(service: &Service) -> Result<Self> {
+    pub(super) async fn of(service: &Service) -> Result<Self> {
         let blank = jpeg(8, 8, Some(BLANK_DATE), None, 1);
         let at = blank
             .windows(BLANK_DATE.len())
@@ -84,7 +84,7 @@ impl Library {
     }
 
     /// Adds them, and waits until the timeline has them all.
-    async fn grow(&mut self, dates: &[i64]) -> Result<PhotoIndex> {
+    pub(super) async fn grow(&mut self, dates: &[i64]) -> Result<PhotoIndex> {
         self.add(dates).await?;
         let mut route = "/v1/photos/timelines".to_owned();
         loop {

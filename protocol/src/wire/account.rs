@@ -86,6 +86,25 @@ json! {
         pub device: String,
     }
 
+    /// `POST /v1/session`, which gives a `BrowserSession` and its cookie. It takes `name` and
+    /// `password`; or a `token` with no bounds; or `setupCode` and the `password` to set.
+    #[serde(deny_unknown_fields)]
+    pub struct NewSession {
+        /// Names the session's token.
+        pub device: String,
+        pub name: Option<String>,
+        pub password: Option<String>,
+        pub token: Option<String>,
+        /// From the link that a new server prints.
+        pub setup_code: Option<String>,
+    }
+
+    /// `GET /v1/session`
+    pub struct BrowserSession {
+        /// Null if nobody is signed in.
+        pub me: Option<Me>,
+    }
+
     /// `PUT /v1/me/password`
     #[serde(deny_unknown_fields)]
     pub struct PasswordChange {

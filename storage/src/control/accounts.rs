@@ -49,6 +49,8 @@ pub enum Warrant {
     Token(TokenId),
     /// The account's own, as it was stored when it was verified.
     Password(Password),
+    /// The first-run link, which holds only until the account has a password.
+    FirstRun,
 }
 
 pub(super) fn add(state: &mut dyn kv::Write, account: &Account, token: &Token) -> Result<()> {
@@ -145,6 +147,7 @@ impl Warrant {
             Self::Admin => return Ok(()),
             Self::Token(id) => keys::token(*id).get(state)?.is_some(),
             Self::Password(seen) => keys::password(account.id).get(state)?.as_ref() == Some(seen),
+            Self::FirstRun => keys::password(account.id).get(state)?.is_none(),
         };
         if holds && account.is_active() {
             return Ok(());
