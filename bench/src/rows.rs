@@ -10,6 +10,7 @@ mod polls;
 mod search;
 mod sync;
 mod web;
+mod webdav;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -69,6 +70,8 @@ pub(crate) enum Row {
     Thumbnails,
     /// The web app's grid of 500,000 photos, in Chromium
     WebPhotos,
+    /// `rclone copy` of the source tree over WebDAV, beside `rclone serve webdav`
+    Webdav,
 }
 
 impl Row {
@@ -103,6 +106,7 @@ impl Row {
             Self::Timeline => photos::timeline(rig).await,
             Self::Thumbnails => photos::thumbnails(rig).await,
             Self::WebPhotos => web::photos(rig).await,
+            Self::Webdav => webdav::copy(rig).await,
         }
     }
 }
