@@ -1,6 +1,6 @@
 # Each target installs what it lacks. ARGS is passed on to what it runs.
 
-.PHONY: run test lint release bench simulate fuzz schemathesis opensearch jepsen jepsen-planted setup
+.PHONY: run test test-web lint release bench simulate fuzz schemathesis opensearch jepsen jepsen-planted setup
 
 run: release
 	target/release/tidemark serve $(ARGS)
@@ -8,6 +8,13 @@ run: release
 test:
 	scripts/setup test
 	cargo test --locked --workspace $(ARGS)
+	$(if $(ARGS),,npm test --prefix web)
+
+# The web app alone, in Chromium.
+test-web:
+	scripts/setup test
+	cargo build --locked
+	npm test --prefix web
 
 lint:
 	scripts/setup lint
@@ -15,6 +22,7 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked --no-default-features -- -D warnings
 	shellcheck -x .ci/run scripts/*
+	npm run lint --prefix web
 
 release: setup
 	cargo build --locked --release

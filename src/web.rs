@@ -35,15 +35,17 @@ const GUARDS: [(HeaderName, &str); 6] = [
 
 pub(crate) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     Router::new()
-        .route("/", get(async || page()))
+        .route("/", get(async || page("")))
         .route("/app/{edition}/{*path}", get(asset))
         .layer(CompressionLayer::new())
 }
 
-/// The one page, which is also what a link's visitor gets.
-pub(crate) fn page() -> Response {
+/// The one page, which is also what a link's visitor gets. `root` is the way from its URL up to the
+/// server's, which a proxy may have put below a path.
+pub(crate) fn page(root: &str) -> Response {
     let headers = [(CONTENT_TYPE, "text/html; charset=utf-8"), (CACHE_CONTROL, "no-cache")];
-    (GUARDS, headers, ASSETS.page.as_str()).into_response()
+    let text = ASSETS.page.replace("/app/@/", &format!("{root}app/{}/", ASSETS.edition));
+    (GUARDS, headers, text).into_response()
 }
 
 async fn asset(Path((edition, path)): Path<(String, String)>) -> Response {

@@ -79,7 +79,9 @@ async fn the_page_is_guarded_and_its_files_are_kept_for_good() {
     assert_eq!(page.header("cache-control"), Some("no-cache"));
 
     let text = page.text();
-    let urls = Vec::from_iter(text.split('"').filter(|it| it.starts_with("/app/")));
+    let urls = Vec::from_iter(
+        text.split('"').filter(|it| it.starts_with("app/")).map(|it| format!("/{it}")),
+    );
     assert!(urls.len() > 10 && !text.contains("//"), "{text}");
     for url in &urls {
         let file = Reply::to(api.request(Method::GET, url).header("accept-encoding", "gzip")).await;
@@ -207,7 +209,7 @@ async fn a_link_gives_a_browser_its_page_and_anything_else_the_file() {
     let link = server.api().post(&route(&id, "links"), json!({})).await.ok();
     let (visitor, url) = (server.api().with_token(None), link["url"].as_str().unwrap());
     let page = Reply::to(visitor.request(Method::GET, url).header("accept", "text/html,*/*")).await;
-    assert_eq!(page.text(), visitor.get("/").await.text());
+    assert_eq!(page.text().replace("../", ""), visitor.get("/").await.text());
     assert_eq!(page.header("vary"), Some("accept"));
     assert_eq!(page.header("x-robots-tag"), Some("noindex, nofollow"));
     assert_eq!(visitor.get(url).await.text(), PAGE);

@@ -42,7 +42,8 @@ async fn greet_browsers(request: Request, next: Next) -> Response {
     let is_browser = accepted.is_some_and(|it| it.starts_with("text/html"));
     let is_plain =
         request.method().is_safe() && request.uri().query().is_none_or(|it| !it.contains("pass="));
-    let reply = if is_browser && is_plain { crate::web::page() } else { next.run(request).await };
+    let reply =
+        if is_browser && is_plain { crate::web::page("../") } else { next.run(request).await };
     ([(VARY, "accept")], reply).into_response()
 }
 

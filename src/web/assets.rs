@@ -15,6 +15,7 @@ const STYLES: &str = "styles.css";
 pub(super) struct Assets {
     /// A hash of all the files.
     pub(super) edition: String,
+    /// In its URLs, `@` stands for the edition.
     pub(super) page: String,
     files: BTreeMap<&'static str, &'static str>,
     styles: String,
@@ -39,9 +40,7 @@ impl Assets {
             ending(".js")
                 .map(|(path, _)| format!(r#"<link rel="modulepreload" href="/app/@/{path}">"#)),
         );
-        let page = files["index.html"]
-            .replace("<!-- preloads -->", &preloads)
-            .replace("/app/@/", &format!("/app/{edition}/"));
+        let page = files["index.html"].replace("<!-- preloads -->", &preloads);
         let styles = ending(".css").map(|(_, text)| *text).collect();
         Self { edition, page, files, styles }
     }

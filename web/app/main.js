@@ -18,7 +18,7 @@ addEventListener("unhandledrejection", (event) => {
 });
 
 async function start() {
-  const secret = /^\/s\/(\w+)$/.exec(location.pathname)?.[1];
+  const secret = /\/s\/(\w+)$/.exec(location.pathname)?.[1];
   if (secret) return showLink(root, secret);
   /** @type {{me: Wire.Me | null}} */
   const { me } = await get("/v1/session");

@@ -21,9 +21,9 @@ walk("the link that a new server prints sets its first password", async ({ serve
 
   await tab.click("Account: admin");
   await tab.choose("Sign out");
-  await page.getByLabel("Account").fill("admin");
+  await page.getByLabel("Account", { exact: true }).fill("admin");
   await page.getByLabel("Password").fill("a wrong one");
-  tab.expect(/401.*\/v1\/(session|changes)/);
+  tab.expect(/401.*\/v1\/session/);
   await page.keyboard.press("Enter");
   await tab.sees("The name or the password is wrong");
   await page.getByLabel("Password").fill(PASSWORD);

@@ -36,7 +36,7 @@ walk("the timeline is justified, jumps to a date, and holds still while photos a
   assert(Math.abs(row[0].width / row[0].height - 40 / 30) < 0.02, "a photo keeps its shape");
   for (const [year, share] of Object.entries({ 2024: 0, 2021: 10 / 60, 2019: 30 / 60 })) {
     const label = await slider.getByText(year, { exact: true }).boundingBox();
-    assert(Math.abs(label.y + label.height / 2 - track.y - share * track.height) <= 1, `${year} begins at its share`);
+    assert(Math.abs(label.y - track.y - share * track.height) <= 3, `${year} begins at its share`);
   }
 
   await page.mouse.click(track.x + 20, track.y + 0.55 * track.height);

@@ -48,7 +48,7 @@ async function furnish(server, page) {
     for (let at = 10; at < 10 + count; at++) {
       await admin.put(
         `Camera/IMG_${day}_1200${at}.jpg`,
-        Buffer.from(await page.evaluate(landscape, 7919 * ++photos), "base64"),
+        Buffer.from(await page.evaluate(landscape, Math.imul((++photos) ** 3, 0x2545f491) >>> 1), "base64"),
       );
     }
   }
@@ -152,6 +152,7 @@ try {
       await prepare?.(tab);
       await tab.page.locator(part).first().waitFor();
       await tab.page.waitForFunction(() => [...document.images].every((it) => it.complete || it.y > innerHeight));
+      await tab.page.mouse.move(0, 0);
       await tab.page.screenshot({ path: join(folder, `${name}-${look}.png`) });
     }
     await tab.context.close();

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { createServer } from "node:http";
+import { createServer, request } from "node:http";
 import { png, zipNames } from "./harness/samples.js";
 import { eventually, until } from "./harness/server.js";
 import { suite } from "./harness/suite.js";
@@ -117,6 +117,9 @@ walk("names and content that look like markup stay text, and never run", async (
     await tab.sees(text);
     await isPlain();
   }
+  // An address cannot lead a request out of the drive's routes.
+  await tab.go("files/..%2F../..?ns=..%2F..");
+  await tab.lists([name]);
   for (const target of [`${html.fileId}/content`, `${image.fileId}/content?preview=svg`]) {
     const saved = await tab.download(() => page.evaluate((it) => location.assign(`/v1/files/${it}`), target));
     assert.match(`${saved.bytes}`, /alert/);
@@ -136,10 +139,10 @@ walk("a page on another port of the same host cannot act with the session", asyn
 
   const commit = `${server.url}${account.home}/commit`;
   const forge = (url) => {
-    const request = { method: "POST", credentials: "include", body: '{"ops": [{"op": "mkdir", "path": "forged"}]}' };
+    const init = { method: "POST", credentials: "include", body: '{"ops": [{"op": "mkdir", "path": "forged"}]}' };
     return Promise.allSettled([
-      fetch(url, { ...request, mode: "no-cors" }),
-      fetch(url, { ...request, headers: { "Tidemark-Web": "1" } }),
+      fetch(url, { ...init, mode: "no-cors" }),
+      fetch(url, { ...init, headers: { "Tidemark-Web": "1" } }),
     ]);
   };
   await page.evaluate(forge, commit);
@@ -154,4 +157,26 @@ walk("a page on another port of the same host cannot act with the session", asyn
   assert.equal(reply.status(), 403);
   assert.deepEqual(await account.names(), []);
   other.close();
+});
+
+walk("the app and a link work where a proxy has put the server below a path", async ({ server, user }) => {
+  const tab = await user();
+  const proxy = createServer((asked, reply) => {
+    if (!asked.url.startsWith("/below/")) return reply.writeHead(404).end();
+    const onward = request(server.url + asked.url.slice("/below".length), {
+      method: asked.method,
+      headers: asked.headers,
+    });
+    onward.on("response", (answer) => answer.pipe(reply.writeHead(answer.statusCode, answer.headers)));
+    asked.pipe(onward.on("error", () => reply.destroy()));
+  });
+  await once(proxy.listen(0, "127.0.0.1").unref(), "listening");
+  const root = `http://127.0.0.1:${proxy.address().port}/below`;
+  tab.expect(new RegExp(`^it asked for ${root}/`));
+  await tab.go(`${root}/`);
+  await tab.upload({ name: "a.png", mimeType: "image/png", buffer: png(50, 40) });
+  await tab.page.waitForFunction(() => document.querySelector(".rows img")?.naturalWidth === 50);
+  await tab.go((await tab.account.link("a.png")).replace(server.url, root));
+  await tab.page.waitForFunction(() => document.querySelector(".preview img")?.naturalWidth === 50);
+  proxy.close();
 });

@@ -104,3 +104,23 @@ walk("an upload that is refused says why, and can be tried again", async ({ serv
   await tab.click("Try large again");
   await tab.lists(["fits", "large"]);
 });
+
+walk("uploads are paused, resumed and cancelled", async ({ server, user }) => {
+  const tab = await user();
+  const tries = [];
+  await tab.page.route("**/content/*", (route) => {
+    const name = new URL(route.request().url()).pathname.split("/").pop();
+    // Each first try hangs.
+    if (tries.includes(name)) return route.fallback();
+    tries.push(name);
+  });
+  await tab.go("files");
+  await tab.upload([await write(server, "kept", "a"), await write(server, "dropped", "b")]);
+  await eventually(() => tries.length, 2);
+  await tab.click("Pause");
+  await tab.sees("Paused, 2 to go");
+  await tab.click("Cancel dropped");
+  await tab.click("Resume");
+  await tab.sees("Uploaded 1 file");
+  assert.deepEqual(await tab.account.names(), ["kept"]);
+});

@@ -5,12 +5,21 @@ import { fill, h, words } from "../core/dom.js";
 import { drive } from "../core/drive.js";
 import { count, moment } from "../core/format.js";
 import { href, setTitle } from "../core/route.js";
-import { badge, button, card, pageHead, table } from "../ui/controls.js";
+import { badge, button, card, pageHead, select, table } from "../ui/controls.js";
 import { notice } from "../ui/states.js";
 import { showAccounts } from "./accounts.js";
 import { showHealth } from "./health.js";
 
 const AUDIT_PAGE = 100;
+const AUDIT_KINDS = {
+  "": "Everything",
+  signIn: "Sign-ins",
+  refused: "Refusals",
+  account: "Own accounts",
+  sharing: "Sharing",
+  admin: "Admins' changes",
+  adminRead: "Admins' reads",
+};
 
 /** @typedef {(body: HTMLElement, signal: AbortSignal) => Promise<void>} Tab */
 
@@ -38,10 +47,15 @@ export async function adminPage(main, { path, signal }) {
 /** @type {Tab} */
 async function showAudit(body, signal) {
   /** @type {Wire.AuditEvent[]} */
-  const events = [];
+  let events = [];
+  /** @type {HTMLSelectElement} */
+  const kind = select(Object.entries(AUDIT_KINDS), {
+    "aria-label": "Kind of event",
+    onchange: () => load().then(() => kind.focus()),
+  });
   /** @param {Wire.AuditEvent} event */
   const row = (event) => [
-    moment(event.time),
+    h("time", { datetime: event.time }, moment(event.time)),
     words(event.account ?? "Unknown"),
     h(
       "div",
@@ -54,10 +68,10 @@ async function showAudit(body, signal) {
   ];
   /** @param {string} [page] */
   async function load(page) {
-    const reply = await get("/v1/admin/audit", { page, limit: AUDIT_PAGE }, signal);
-    events.push(...reply.events);
+    const reply = await get("/v1/admin/audit", { kind: kind.value || null, page, limit: AUDIT_PAGE }, signal);
+    events = [...(page ? events : []), ...reply.events];
     const older = reply.nextPage && button("Show older", () => load(reply.nextPage));
-    fill(body, card("Newest first", null, table(["When", "Who", "Did", "From", "Outcome"], events.map(row)), older));
+    fill(body, card("Newest first", kind, table(["When", "Who", "Did", "From", "Outcome"], events.map(row)), older));
   }
   await load();
 }

@@ -6,6 +6,9 @@ const LONGEST_RETRY_SECONDS = 3;
 /** The server takes a write with the session's cookie only if it has this. */
 export const PROOF = { "Tidemark-Web": "1" };
 
+/** The server's URL with no slash at its end. A proxy may have put it below a path. */
+export const SERVER = new URL("../../..", import.meta.url).href.slice(0, -1);
+
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 /** @typedef {{body?: unknown, signal?: AbortSignal, headers?: Record<string, string>}} Options */
 
@@ -103,7 +106,7 @@ const cutOff = (signal) => (error) => {
 export async function send(method, target, { body, signal, headers } = {}) {
   for (let attempt = 0; ; attempt++) {
     const init = { method, signal, headers: { ...PROOF, ...headers }, body: JSON.stringify(body) };
-    const reply = await fetch(target, { ...init, redirect: "manual" }).catch(cutOff(signal));
+    const reply = await fetch(SERVER + target, { ...init, redirect: "manual" }).catch(cutOff(signal));
     if (reply.ok) return reply;
     if (reply.type === "opaqueredirect") {
       throw new Problem("wrong_region", "another region serves this now; open Tidemark at its address", 307);

@@ -1,9 +1,12 @@
 // Elements from values. A string is always a text node.
 
+import { SERVER } from "./api.js";
+
 /** @typedef {Node | string | false | null | undefined} Part */
 /** @typedef {Part | Part[]} Child */
 /**
- * Listeners, and attributes. One that is false or absent is left out.
+ * Listeners, and attributes. One that is false or absent is left out. A `src` or an `href` that
+ * begins with a slash is one of the server's routes.
  * @typedef {{[K in keyof HTMLElementEventMap as `on${K}`]?: (event: HTMLElementEventMap[K]) => unknown}
  *   & Record<string, unknown>} Props
  */
@@ -18,6 +21,8 @@ export function h(tag, props = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(typeof props === "string" ? { class: props } : props)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), /** @type {EventListener} */ (value));
+    else if ((name === "src" || name === "href") && `${value}`.startsWith("/"))
+      element.setAttribute(name, SERVER + value);
     else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : `${value}`);
   }
   return fill(element, ...children);
@@ -50,9 +55,6 @@ export const around = (event, selector) => (event.target instanceof Element ? ev
 
 /** @param {Event} event */
 export const isTyping = (event) => around(event, "input, textarea, select") !== null;
-
-/** @type {(value: number, least: number, most: number) => number} */
-export const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
 
 /**
  * Calls back at once, and whenever the element's size changes.

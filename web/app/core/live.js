@@ -32,6 +32,20 @@ export function onChanges(signal, listener) {
 /** @param {Wire.Change[] | null} changes */
 const announce = (changes) => [...listeners].forEach((listener) => listener(changes));
 
+/** No poll begins before it has resolved. */
+let gate = Promise.resolve();
+
+/**
+ * Stops all polls before the session ends, which would refuse them. They go on if it fails to.
+ * @param {() => Promise<unknown>} end
+ */
+export function endPollsWith(end) {
+  document.dispatchEvent(new Event("endpolls"));
+  const ended = end();
+  gate = new Promise((resolve) => void ended.catch(() => resolve()));
+  return ended;
+}
+
 /**
  * Runs a long poll again and again, until `signal` ends it. A hidden tab holds none, since a
  * browser has only six HTTP/1 connections to a host for all of its tabs.
@@ -40,14 +54,17 @@ const announce = (changes) => [...listeners].forEach((listener) => listener(chan
  * @param {(problem: Problem | null) => void} [report]
  */
 export async function keepPolling(signal, poll, report) {
-  for (let failures = 0; !signal.aborted;) {
+  for (let failures = 0; ;) {
+    await gate;
+    if (signal.aborted) return;
     if (document.hidden) {
       await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
       continue;
     }
     const round = new AbortController();
     signal.addEventListener("abort", () => round.abort(), { signal: round.signal });
-    document.addEventListener("visibilitychange", () => round.abort(), { signal: round.signal });
+    for (const type of ["visibilitychange", "endpolls"])
+      document.addEventListener(type, () => round.abort(), { signal: round.signal });
     try {
       await poll(round);
       failures = 0;

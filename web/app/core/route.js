@@ -24,19 +24,22 @@ export function go(target, how = "push") {
 /** Shows the current page afresh. */
 export const reload = () => dispatchEvent(new HashChangeEvent("hashchange"));
 
-/** @param {string} step */
-function decode(step) {
+/** @param {string} text */
+function decode(text) {
   try {
-    return decodeURIComponent(step);
+    return decodeURIComponent(text);
   } catch {
-    return step;
+    return text;
   }
 }
 
+/** Anyone can send a link, and its parts go into routes, so they must not lead out of those. */
 export function current() {
-  const [path, ...query] = location.hash.replace(/^#\/?/, "").split("?");
-  const [page = "", ...steps] = path.split("/").map(decode);
-  return { page, path: join(...steps), query: new URLSearchParams(query.join("?")) };
+  const [path, ...rest] = location.hash.replace(/^#\/?/, "").split("?");
+  const [page = "", ...steps] = decode(path).split("/");
+  const query = new URLSearchParams(rest.join("?"));
+  if (/\W/.test(query.get("ns") ?? "")) query.delete("ns");
+  return { page, path: join(...steps.filter((step) => step !== "." && step !== "..")), query };
 }
 
 /**

@@ -2,7 +2,7 @@
 
 import { mayWrite } from "../core/drive.js";
 import { bytes, moment } from "../core/format.js";
-import { hasThumbnail, kindOf } from "../core/kinds.js";
+import { kindOf } from "../core/kinds.js";
 import { contentUrl, inside, isFolder, namespaceOf, originalOf, splitName, thumbnailUrl } from "../core/names.js";
 import { Problem, url } from "../core/api.js";
 import { field } from "../ui/controls.js";
@@ -80,7 +80,7 @@ export function actionsFor(entries, folder) {
  * @returns {import("../ui/viewer.js").Shown}
  */
 export function describeFile(file) {
-  const needsDrawing = kindOf(file.name) === "raw" || (hasThumbnail(file.name) && /\.jpe?g$/i.test(file.name));
+  const needsDrawing = kindOf(file.name) === "raw" || /\.jpe?g$/i.test(file.name);
   return {
     name: file.name,
     size: file.size,

@@ -25,10 +25,10 @@ export class Dragging {
   /** @type {(row: HTMLElement, entry: Wire.Entry, group: () => Wire.Entry[]) => void} */
   decorate(row, entry, group) {
     if (isFolder(entry)) row.dataset.path = this.#folder.placeOf(entry.name).path;
-    row.draggable = mayWrite(this.#folder.namespaceId) && matchMedia("(pointer: fine)").matches;
+    row.draggable = mayWrite(this.#folder.namespaceId) && !matchMedia("(pointer: coarse)").matches;
     row.ondragstart = (event) => {
       this.#dragged = group();
-      event.dataTransfer?.setData(ROWS, "");
+      event.dataTransfer?.setData(ROWS, "rows");
     };
   }
 

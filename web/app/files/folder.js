@@ -1,7 +1,7 @@
 // A folder's children, read a page at a time and then kept true from the feed.
 
 import { get, pages, unless } from "../core/api.js";
-import { drive, locate } from "../core/drive.js";
+import { locate, shareOf } from "../core/drive.js";
 import { inside, isWithin, join, namespaceOf, routeTo } from "../core/names.js";
 
 /** Subfolders whose sizes are read again after one batch of changes. */
@@ -13,6 +13,8 @@ export class Folder {
   isWhole = false;
   /** Changes that came while it was being read. @type {Wire.Change[]} */
   #held = [];
+  /** Those that are new or have changed since `takeFresh`. @type {Wire.Entry[]} */
+  #fresh = [];
   #signal;
   #onChange;
 
@@ -47,7 +49,7 @@ export class Folder {
       const { children, nextPage, ...entry } = /** @type {Wire.Listing} */ (page);
       this.entry = entry;
       this.place = { ...this.place, path: entry.path };
-      for (const child of children) this.children.set(child.fileId, child);
+      for (const child of children) this.#store(child);
       this.isWhole = !nextPage;
       this.#onChange();
     }
@@ -81,7 +83,7 @@ export class Folder {
     for (const { operation, entry, path, previousPath } of changes) {
       if (operation === "album") continue;
       if (operation !== "delete" && entry.parentId === this.id) {
-        this.children.set(entry.fileId, entry);
+        this.#store(entry);
         hasChanged = true;
       } else hasChanged = this.children.delete(entry.fileId) || hasChanged;
       for (const shown of [path, previousPath].map((it) => it && this.#shownAt(entry, it))) {
@@ -100,16 +102,26 @@ export class Folder {
     const now = await get(`/v1/files/${inside(child)}`, { limit: 1 }, this.#signal).catch(unless("not_found", "moved"));
     const known = this.children.get(child.fileId);
     if (!now || !known) return;
-    this.children.set(child.fileId, { ...known, size: now.size });
+    this.#store({ ...known, size: now.size });
     this.#onChange();
   }
 
-  /** A mount's own size is 0, so it gets that of what it shows. */
+  /** @param {Wire.Entry} child */
+  #store(child) {
+    // A mount's own size is 0.
+    if (child.mountedNamespaceId) child.size ||= shareOf(child.mountedNamespaceId)?.size ?? 0;
+    this.children.set(child.fileId, child);
+    this.#fresh.push(child);
+  }
+
+  /** @param {Wire.Entry} entry */
+  holds = (entry) => this.children.get(entry.fileId) === entry;
+
+  takeFresh() {
+    return this.#fresh.splice(0).filter(this.holds);
+  }
+
   list() {
-    const sizes = new Map(drive.shares.map((share) => [share.namespaceId, share.size]));
-    return Array.from(this.children.values(), (child) => {
-      if (child.mountedNamespaceId) child.size ||= sizes.get(child.mountedNamespaceId) ?? 0;
-      return child;
-    });
+    return [...this.children.values()];
   }
 }

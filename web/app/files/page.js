@@ -10,7 +10,7 @@ import { isFolder, originalOf, parentOf, thumbnailUrl } from "../core/names.js";
 import { go, href, reload, setTitle } from "../core/route.js";
 import { recall, remember } from "../core/settings.js";
 import { actionButton, badge, button, crumbs, selectionBar, showSelection } from "../ui/controls.js";
-import { comparing, entryCells, sortingHeadings } from "../ui/entries.js";
+import { comparing, entryCells, merged, sortingHeadings } from "../ui/entries.js";
 import { icon } from "../ui/icons.js";
 import { List } from "../ui/list.js";
 import { menuButton } from "../ui/menu.js";
@@ -115,7 +115,9 @@ class FolderPage {
     const folder = this.#folder;
     if (!isFolder(folder.entry)) return go(revealHref(folder.place), "replace");
     if (!this.#isMounted) this.#mount();
-    const entries = folder.list().sort(comparing(this.#order));
+    const entries = view
+      ? folder.list().sort(comparing(this.#order))
+      : merged(this.#list.items.filter(folder.holds), folder.takeFresh(), this.#order);
     this.#empty.hidden = entries.length > 0 || !folder.isWhole;
     this.#list.show(entries, view);
     const size = bytes(entries.reduce((sum, entry) => sum + entry.size, 0));

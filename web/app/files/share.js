@@ -49,8 +49,8 @@ async function showMembers(section, target) {
   /** @type {Wire.Member[]} */
   const members = isPrivate() ? [] : (await get(route())).members;
   const isOwner = isPrivate() || members[0].name === drive.me.name;
-  const after = async (/** @type {Promise<unknown>} */ change) => {
-    await change.finally(() => Promise.all([showMembers(section, target), refreshDrive()]));
+  const refresh = async () => {
+    await Promise.all([showMembers(section, target), refreshDrive()]);
     section.querySelector("input")?.focus();
   };
 
@@ -61,7 +61,7 @@ async function showMembers(section, target) {
         (await runJob(`Sharing “${target.name}”`, { kind: "share", fileId: target.id })).toNamespaceId,
       );
     await put(route(name.trim()), { role });
-    await after(Promise.resolve());
+    await refresh();
   }
 
   /** @param {Wire.Member} member */
@@ -74,14 +74,14 @@ async function showMembers(section, target) {
     if (!isOwner || role === "owner") return h("li", {}, who, h("span", "hint", describeRole(role)));
     /** @type {[string, string][]} */
     const options = invited ? ROLES : [...ROLES, ["owner", offered ? "Ownership offered" : "Offer ownership"]];
-    const onchange = () => after(put(route(name), { role: choice.value }));
+    const onchange = () => put(route(name), { role: choice.value }).finally(refresh);
     const choice = select(options, { "aria-label": `Role of ${name}`, onchange }, offered ? "owner" : role);
     return h(
       "li",
       {},
       who,
       choice,
-      iconButton(`Remove ${name}`, "close", () => after(del(route(name)))),
+      iconButton(`Remove ${name}`, "close", () => del(route(name)).finally(refresh)),
     );
   }
 

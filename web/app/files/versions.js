@@ -48,9 +48,11 @@ export async function showVersions({ fileId, name }) {
       "li",
       {},
       h("div", "titles", h("strong", {}, moment(committedAt)), h("small", {}, `${bytes(size)} · `, words(device))),
+      at === 0
+        ? badge("Current", "good")
+        : mayWrite(namespaceOf(fileId)) && button("Restore", restore, { icon: "restore", look: "compact" }),
       iconButton("Preview", "eye", () => openViewer(shown, { describe: describeFile })),
       iconButton("Download", "download", () => save(contentUrl(shown), name)),
-      at === 0 ? badge("Current", "good") : mayWrite(namespaceOf(fileId)) && button("Restore", restore),
     );
   }
 

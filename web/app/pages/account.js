@@ -1,6 +1,6 @@
 // The user's password, tokens and devices.
 
-import { all, del, get, post, put } from "../core/api.js";
+import { all, del, get, post, put, SERVER } from "../core/api.js";
 import { fill, h, words } from "../core/dom.js";
 import { drive, titleOf } from "../core/drive.js";
 import { plural, when } from "../core/format.js";
@@ -31,9 +31,9 @@ export function showToken(account, token) {
       h("p", {}, "Copy it now. It is not shown again."),
       copyable("Token", token),
       h("h3", {}, "To sync a folder"),
-      h("pre", "command", `tidemark login ${location.origin}\ntidemark sync ~/Tidemark`),
+      h("pre", "command", `tidemark login ${SERVER}\ntidemark sync ~/Tidemark`),
       h("h3", {}, "Over WebDAV"),
-      h("p", "hint", `Connect to ${location.origin}/dav/ as `, words(account), ", with the token as the password."),
+      h("p", "hint", `Connect to ${SERVER}/dav/ as `, words(account), ", with the token as the password."),
     ],
     "wide",
   );

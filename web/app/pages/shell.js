@@ -4,7 +4,7 @@ import { del, get, isAbort, sleep } from "../core/api.js";
 import { fill, h, isTyping, words } from "../core/dom.js";
 import { drive, driveEvents, locate, refreshDrive, revealHref } from "../core/drive.js";
 import { bytes } from "../core/format.js";
-import { followChanges, inTurn, onChanges } from "../core/live.js";
+import { endPollsWith, followChanges, inTurn, onChanges } from "../core/live.js";
 import { namespaceOf } from "../core/names.js";
 import { follow, go, href, reload } from "../core/route.js";
 import { adminPage } from "../admin/page.js";
@@ -97,7 +97,7 @@ export function showShell(root, me) {
   addEventListener("keydown", (event) => {
     if (isTyping(event) || document.querySelector("dialog[open]") || !["/", "?"].includes(event.key)) return;
     event.preventDefault();
-    if (event.key === "/") search.select();
+    if (event.key === "/") search.focus();
     else showKeys();
   });
 
@@ -162,14 +162,15 @@ function searchBox() {
     "aria-label": "Search",
     enterkeyhint: "search",
   });
+  input.onfocus = () => input.select();
   input.oninput = () => (clearTimeout(timer), (timer = setTimeout(ask, TYPING_MS)));
-  input.onkeydown = (event) => event.key === "Enter" && ask();
+  input.addEventListener("keydown", (event) => event.key === "Enter" && ask());
   addEventListener("hashchange", () => document.activeElement === input || clearTimeout(timer));
   return input;
 }
 
 function accountMenu() {
-  const signOut = () => del("/v1/session").then(() => location.assign("/"));
+  const signOut = () => endPollsWith(() => del("/v1/session")).then(() => location.assign(location.pathname));
   /** @type {() => import("../ui/menu.js").Actions} */
   const actions = () => [
     { label: "Account and devices", icon: "person", run: () => go(href("account")) },

@@ -7,7 +7,7 @@ import { encodePath, isFolder, join } from "../core/names.js";
 import { follow, go, href, reload, setTitle } from "../core/route.js";
 import { button, crumbs, field, logo } from "../ui/controls.js";
 import { form } from "../ui/dialog.js";
-import { comparing, entryCells, sortingHeadings } from "../ui/entries.js";
+import { comparing, entryCells, merged, sortingHeadings } from "../ui/entries.js";
 import { List } from "../ui/list.js";
 import { preview } from "../ui/preview.js";
 import { failure, notice, spinner } from "../ui/states.js";
@@ -104,7 +104,7 @@ export function showLink(root, secret) {
     ];
     fill(main, head, h("div", "listing", list.element, empty), status);
     for (;;) {
-      list.show((entries = entries.concat(page.children).sort(comparing(order))));
+      list.show((entries = merged(entries, page.children, order)));
       status.textContent = `${plural(entries.length, "item")} · ${bytes(page.size)}`;
       if (!page.nextPage) break;
       page = await read(path, signal, { page: page.nextPage, limit: 5000 });

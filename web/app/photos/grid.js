@@ -2,7 +2,8 @@
 // around them, the photos on the screen stay where they are.
 
 import { isAbort, sleep } from "../core/api.js";
-import { around, clamp, onResize } from "../core/dom.js";
+import { around, onResize } from "../core/dom.js";
+import { clamp } from "../core/numbers.js";
 import { GAP_PX, HEADING_PX, indexBy, Layout, sectionBy } from "./layout.js";
 import { Scroller } from "./scroller.js";
 import { Tiles } from "./tiles.js";
@@ -88,15 +89,16 @@ export class Grid {
     this.layout.reset(sections);
     this.#fit();
     if (!anchor || sections.length === 0) return this.#moveTo(0);
-    const { section: old, index } = anchor.spot;
-    const photo = old.photos?.[index];
+    const { section: old, index: oldIndex } = anchor.spot;
+    const photo = old.photos?.[oldIndex];
     const time = photo?.takenAt ?? old.to;
     const holder = this.layout.sections.find((it) => it.photos?.some(({ fileId }) => fileId === photo?.fileId));
     const section = holder ?? sectionBy(this.layout.sections, time);
     const same = section.photos?.findIndex(({ fileId }) => fileId === photo?.fileId) ?? -1;
-    this.#moveTo(
-      this.layout.topOf({ section, index: same < 0 ? indexBy(section.photos ?? [], time) : same }) - anchor.offset,
-    );
+    const index = same < 0 ? indexBy(section.photos ?? [], time) : same;
+    const shift = section.first + index - old.first - oldIndex;
+    [this.#cursor, this.#pivot] = [this.#cursor, this.#pivot].map((at) => (at < 0 ? at : at + shift));
+    this.#moveTo(this.layout.topOf({ section, index }) - anchor.offset);
   }
 
   /** The first photo in view that has been read, or else the first that has not. */

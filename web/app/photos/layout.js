@@ -1,7 +1,7 @@
 // Where each photo goes. A section that has not been read has a guessed height, and one that has
 // is cut into rows that fill the width exactly. It knows nothing of the page.
 
-import { clamp } from "../core/dom.js";
+import { clamp, countWhile } from "../core/numbers.js";
 
 export const HEADING_PX = 48;
 export const GAP_PX = 4;
@@ -32,15 +32,7 @@ const GUESSED_ASPECT = 1.25;
  * @param {(item: T) => number} value
  * @param {number} wanted
  */
-function bisect(list, value, wanted) {
-  let [low, high] = [0, list.length - 1];
-  while (low < high) {
-    const middle = (low + high + 1) >> 1;
-    if (value(list[middle]) <= wanted) low = middle;
-    else high = middle - 1;
-  }
-  return low;
-}
+const bisect = (list, value, wanted) => Math.max(0, countWhile(list, (item) => value(item) <= wanted) - 1);
 
 /**
  * Each row ends where its height comes nearest the target. A last row that is not full keeps that.
@@ -80,7 +72,7 @@ export class Layout {
   count = 0;
 
   get target() {
-    return Math.round(clamp(this.width / 5.5, 104, 210));
+    return Math.round(clamp(this.width / 5.5, 88, 210));
   }
 
   /** @param {Section[]} sections */

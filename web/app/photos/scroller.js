@@ -4,7 +4,8 @@
 // When something above the view changes height, only `base` moves. The browser's own position is
 // left alone, which keeps a fling going.
 
-import { clamp, h } from "../core/dom.js";
+import { h } from "../core/dom.js";
+import { clamp } from "../core/numbers.js";
 
 const WINDOW_PX = 1_000_000;
 

@@ -1,17 +1,23 @@
 // The whole timeline as a slider, newest at the top. Each month and year is as long as its share of
 // the photos.
 
-import { clamp, fill, h, onResize } from "../core/dom.js";
+import { fill, h, onResize } from "../core/dom.js";
+import { clamp } from "../core/numbers.js";
 import { day, month as monthName } from "../core/format.js";
 
 const YEAR_PX = 18;
 const MONTH_PX = 5;
+
+/** More than any row holds. */
+const ROW_PHOTOS = 50;
 
 export class Scrubber {
   /** Each with the number of photos before it. @type {{month: string, first: number}[]} */
   #months = [];
   #count = 0;
   #ordinal = 0;
+  /** The view begins with a whole row, so it can be a few photos short of this. */
+  #picked = 0;
   #marks = h("div", "marks");
   #now = h("div", "now");
   #hover = h("div", "hover");
@@ -102,13 +108,10 @@ export class Scrubber {
     if (this.element.hasPointerCapture(event.pointerId)) this.#onPick((this.#picked = ordinal));
   }
 
-  /** The view begins with a whole row, so it can be a few photos short of this. */
-  #picked = 0;
-
   /** @param {KeyboardEvent} event */
   #press(event) {
     const [starts, way] = [this.#starts(event.key.startsWith("Page") ? 4 : 7), event.key.replace(/^(Arrow|Page)/, "")];
-    const from = Math.abs(this.#picked - this.#ordinal) < 50 ? this.#picked : this.#ordinal;
+    const from = Math.abs(this.#picked - this.#ordinal) < ROW_PHOTOS ? this.#picked : this.#ordinal;
     /** @type {Record<string, number | undefined>} */
     const moves = {
       Up: starts.findLast(({ first }) => first < from)?.first ?? 0,

@@ -4,6 +4,7 @@ import { h, words } from "../core/dom.js";
 import { bytes, moment, when } from "../core/format.js";
 import { iconOf } from "../core/kinds.js";
 import { isFolder } from "../core/names.js";
+import { countWhile } from "../core/numbers.js";
 import { icon } from "./icons.js";
 
 /** @typedef {{by: "name" | "mtime" | "size", descending: boolean}} Order */
@@ -23,6 +24,24 @@ export function comparing({ by, descending }) {
   return (one, other) =>
     Number(isFolder(other)) - Number(isFolder(one)) ||
     (descending ? -1 : 1) * (measure(one) - measure(other) || compare(one.name, other.name));
+}
+
+/**
+ * Adds to a list that is in order, with far fewer comparisons than sorting it again.
+ * @template {Wire.Named} T
+ * @param {T[]} sorted
+ * @param {T[]} more
+ * @param {Order} order
+ */
+export function merged(sorted, more, order) {
+  const [compare, all] = [comparing(order), /** @type {T[]} */ ([])];
+  let next = 0;
+  for (const entry of more.toSorted(compare)) {
+    const end = countWhile(sorted, (other) => compare(other, entry) <= 0, next);
+    while (next < end) all.push(sorted[next++]);
+    all.push(entry);
+  }
+  return all.concat(sorted.slice(next));
 }
 
 /**

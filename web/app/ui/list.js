@@ -1,7 +1,8 @@
 // A list of any length, of which only the rows in view exist. It has a selection, and one stop for
 // the Tab key.
 
-import { around, clamp, fill, h, onResize } from "../core/dom.js";
+import { around, fill, h, onResize } from "../core/dom.js";
+import { clamp } from "../core/numbers.js";
 import { icon } from "./icons.js";
 import { openMenu } from "./menu.js";
 
@@ -74,7 +75,9 @@ export class List {
       h("div", { class: "row head", role: "row", "aria-rowindex": 1 }, headings),
       this.#scroller,
     );
-    this.#scroller.addEventListener("focusin", () => this.focus());
+    // Not at the press, where a change of focus would keep a drag from starting.
+    this.#scroller.addEventListener("mouseup", (event) => event.button === 0 && this.focus());
+    this.#scroller.addEventListener("dragend", () => this.focus());
     onResize(this.#scroller, signal, () => this.#render());
   }
 

@@ -1,6 +1,7 @@
 // Menus of actions, at a button or at the pointer.
 
-import { clamp, h } from "../core/dom.js";
+import { h } from "../core/dom.js";
+import { clamp } from "../core/numbers.js";
 import { button } from "./controls.js";
 import { icon } from "./icons.js";
 

@@ -1,6 +1,6 @@
 // One file's content. Text, HTML included, is shown as text, and an SVG only as an image.
 
-import { isAbort, send, url } from "../core/api.js";
+import { isAbort, send, SERVER, url } from "../core/api.js";
 import { fill, h, save } from "../core/dom.js";
 import { bytes } from "../core/format.js";
 import { kindOf } from "../core/kinds.js";
@@ -50,7 +50,7 @@ export function preview(file, signal) {
       const [x, y] = [event.offsetX / image.width, event.offsetY / image.height];
       const center = () =>
         stage.scrollTo(x * image.width - stage.clientWidth / 2, y * image.height - stage.clientHeight / 2);
-      if (stage.classList.toggle("zoomed") && kind === "image") image.src = src;
+      if (stage.classList.toggle("zoomed") && kind === "image") image.src = SERVER + src;
       image.decode().then(center, () => {});
     };
     return fill(stage, image);

@@ -42,14 +42,13 @@ export function openViewer(item, { describe, neighbour, onClose }) {
     const other = await neighbour?.(item, by);
     if (other && !signal.aborted) show((item = other));
   };
+  let isLeaving = false;
+  const leave = () => {
+    if (!isLeaving) history.back();
+    isLeaving = true;
+  };
   const arrows = [iconButton("Previous", "left", () => void step(-1)), iconButton("Next", "right", () => void step(1))];
-  const head = h(
-    "header",
-    {},
-    iconButton("Close", "close", () => history.back()),
-    titles,
-    tools,
-  );
+  const head = h("header", {}, iconButton("Close", "close", leave), titles, tools);
   const element = h("dialog", { class: "viewer", tabindex: -1 }, head, stage, h("div", "arrows", arrows));
 
   /** @param {T} shown */
@@ -74,7 +73,7 @@ export function openViewer(item, { describe, neighbour, onClose }) {
       if (signal.aborted) return;
       arrows[at].hidden = !other;
       const picture = other && describe(other).picture;
-      if (picture) new Image().src = picture;
+      if (picture) h("img", { src: picture });
       if (!document.activeElement?.closest("dialog") || arrows[at].matches("[hidden]:focus")) element.focus();
     });
   }
@@ -86,7 +85,7 @@ export function openViewer(item, { describe, neighbour, onClose }) {
   element.oncancel = (event) => {
     if (!event.cancelable) return;
     event.preventDefault();
-    history.back();
+    leave();
   };
   let touchedAt = 0;
   stage.addEventListener(
@@ -101,8 +100,10 @@ export function openViewer(item, { describe, neighbour, onClose }) {
   });
 
   const open = showModal(element);
-  history.pushState(null, "");
-  addEventListener("popstate", () => element.close(), { signal: open });
+  // One viewer can open over another, from a file's versions.
+  const depth = Number(history.state) + 1;
+  history.pushState(depth, "");
+  addEventListener("popstate", () => Number(history.state) < depth && element.close(), { signal: open });
   open.addEventListener("abort", () => (showing.abort(), onClose?.(item)));
   show(item);
   element.focus();

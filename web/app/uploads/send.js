@@ -1,6 +1,6 @@
 // Moves one file's bytes: a small one by PUT, and a large one by tus, which goes on where it stopped.
 
-import { base64, freshKey, Problem, PROOF, send, url } from "../core/api.js";
+import { base64, freshKey, Problem, PROOF, send, SERVER, url } from "../core/api.js";
 import { drive } from "../core/drive.js";
 import { routeTo } from "../core/names.js";
 import { recall, remember } from "../core/settings.js";
@@ -60,7 +60,7 @@ function transmit(method, target, headers, body, { signal, onProgress }) {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
     const request = new XMLHttpRequest();
-    request.open(method, target);
+    request.open(method, SERVER + target);
     for (const [name, value] of Object.entries({ ...PROOF, ...headers })) request.setRequestHeader(name, value);
     const stop = () => request.abort();
     signal.addEventListener("abort", stop);
@@ -96,8 +96,7 @@ export async function sendFile(task, watch) {
     return void (await transmit("PUT", url(routeTo("content", place), { baseVersionId, mtime }), headers, file, watch));
   }
   const begun = (await resume(task, watch.signal)) ?? (await begin(task, mtime));
-  // With all its bytes there, an upload may still lack its commit, which an empty piece brings about.
-  do {
+  while (begun.sent < file.size) {
     note(begun.route, { ...begun, at: Date.now() });
     const from = begun.sent;
     const headers = { ...TUS, "Content-Type": "application/offset+octet-stream", "Upload-Offset": `${from}` };
@@ -108,7 +107,7 @@ export async function sendFile(task, watch) {
       onProgress,
     });
     begun.sent = Number(reply.getResponseHeader("Upload-Offset"));
-  } while (begun.sent < file.size);
+  }
   note(begun.route);
 }
 
@@ -138,7 +137,6 @@ async function begin({ file: { name, size, lastModified }, place, baseVersionId 
   const reply = await send("POST", "/v1/tus", {
     headers: { ...TUS, "Upload-Length": `${size}`, "Upload-Metadata": pairs.join(",") },
   });
-  // Its origin is the server's public one, which may not be this page's.
-  const route = new URL(reply.headers.get("Location") ?? "", location.href).pathname;
+  const route = `/v1/tus/${reply.headers.get("Location")?.split("/").pop()}`;
   return { route, place, name, size, lastModified, sent: 0, at: Date.now() };
 }

@@ -13,7 +13,7 @@ const SOURCE = new URL("../../app/", import.meta.url);
 
 /** With TIDEMARK_WEB_FROM_DISK set, an edit needs no new binary. */
 function serveFromDisk(route) {
-  const path = new URL(route.request().url()).pathname.split("/").slice(3).join("/");
+  const path = new URL(route.request().url()).pathname.replace(/^.*?\/app\/\w+\//, "");
   if (path !== "styles.css") return route.fulfill({ path: new URL(path, SOURCE).pathname });
   const sheets = readdirSync(new URL("styles/", SOURCE)).map((name) => readFileSync(new URL(`styles/${name}`, SOURCE)));
   return route.fulfill({ contentType: "text/css", body: Buffer.concat(sheets) });
@@ -87,7 +87,7 @@ export class Tab {
   }
 
   sees(text, within = this.page) {
-    return within.getByText(text).first().waitFor();
+    return within.getByText(text).filter({ visible: true }).first().waitFor();
   }
 
   row(name) {
