@@ -82,7 +82,7 @@ async fn the_page_is_guarded_and_its_files_are_kept_for_good() {
     let urls = Vec::from_iter(
         text.split('"').filter(|it| it.starts_with("app/")).map(|it| format!("/{it}")),
     );
-    assert!(urls.len() > 10 && !text.contains("//"), "{text}");
+    assert!(urls.len() == 3 && !text.contains("//"), "{text}");
     for url in &urls {
         let file = Reply::to(api.request(Method::GET, url).header("accept-encoding", "gzip")).await;
         assert_eq!((file.status, file.header("x-content-type-options")), (200, Some("nosniff")));

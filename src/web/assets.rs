@@ -16,7 +16,7 @@ pub(super) struct Assets {
     /// A hash of all the files.
     pub(super) edition: String,
     /// In its URLs, `@` stands for the edition.
-    pub(super) page: String,
+    pub(super) page: &'static str,
     files: BTreeMap<&'static str, &'static str>,
     styles: String,
 }
@@ -34,15 +34,9 @@ impl Assets {
             hasher.update(path.as_bytes()).update(&[0]).update(text.as_bytes());
         }
         let edition = hasher.finalize().to_hex()[..16].to_owned();
-        let ending = |end| files.iter().filter(move |(path, _)| path.ends_with(end));
-        // A browser would otherwise find the modules one round trip after another.
-        let preloads = String::from_iter(
-            ending(".js")
-                .map(|(path, _)| format!(r#"<link rel="modulepreload" href="/app/@/{path}">"#)),
-        );
-        let page = files["index.html"].replace("<!-- preloads -->", &preloads);
-        let styles = ending(".css").map(|(_, text)| *text).collect();
-        Self { edition, page, files, styles }
+        let sheets = files.iter().filter(|(path, _)| path.ends_with(".css"));
+        let styles = sheets.map(|(_, text)| *text).collect();
+        Self { edition, page: files["index.html"], files, styles }
     }
 
     /// With its media type.

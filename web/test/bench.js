@@ -6,6 +6,9 @@ import { launch, signIn } from "./harness/chromium.js";
 const OPENINGS = 9;
 const JUMPS = 30;
 
+/** Before each opening, so that it does not share the cores with the end of the last one. */
+const REST_MS = 1000;
+
 /** In the page: resolves once a state has been painted, with the time of that. */
 function defineClock() {
   const frame = () => new Promise(requestAnimationFrame);
@@ -54,6 +57,7 @@ try {
   const openings = [];
   for (let round = 0; round <= OPENINGS; round++) {
     await page.goto("about:blank");
+    await page.waitForTimeout(REST_MS);
     await page.goto(`${url}/#/photos`, { waitUntil: "commit" });
     openings.push(await page.evaluate(() => window.opening));
   }

@@ -173,6 +173,7 @@ walk("the keyboard alone browses, selects, renames, deletes and searches", async
   await tab.lists(["apple", "berry", "cherry"]);
   await press("b", "F2");
   await page.keyboard.type("damson\n");
+  await page.locator("dialog").waitFor({ state: "detached" });
   await tab.lists(["apple", "cherry", "damson"]);
   await press("Home", "Shift+ArrowDown");
   assert.equal(await page.getByRole("row", { selected: true }).count(), 2);

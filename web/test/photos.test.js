@@ -30,8 +30,11 @@ walk("the timeline is justified, jumps to a date, and holds still while photos a
   await tile("2024-12-31", 9).locator("img.loaded").waitFor();
 
   const [grid, track] = [await page.getByRole("listbox").boundingBox(), await slider.boundingBox()];
-  const boxes = await Promise.all((await page.getByRole("option").all()).map((it) => it.boundingBox()));
-  const row = boxes.filter((box) => box.y === boxes[0].y);
+  const boxes = await page
+    .getByRole("option")
+    .evaluateAll((all) => all.map((it) => it.getBoundingClientRect().toJSON()));
+  const top = Math.min(...boxes.map((box) => box.y));
+  const row = boxes.filter((box) => box.y === top).sort((one, other) => one.x - other.x);
   assert(Math.abs(row.at(-1).x + row.at(-1).width - grid.x - grid.width) <= 1, "the row fills the width");
   assert(Math.abs(row[0].width / row[0].height - 40 / 30) < 0.02, "a photo keeps its shape");
   for (const [year, share] of Object.entries({ 2024: 0, 2021: 10 / 60, 2019: 30 / 60 })) {

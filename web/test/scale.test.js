@@ -1,34 +1,18 @@
-// Sizes that a debug build would take minutes to store. The lists here are made up in the test; the
-// benchmark `web-photos` has a real library.
-
 import assert from "node:assert/strict";
 import { eventually } from "./harness/server.js";
 import { suite } from "./harness/suite.js";
 
-const walk = suite();
+const walk = suite({ TIDEMARK_SEARCH: "false" });
 const DAY_MS = 86_400_000;
 
 walk("a folder of 100,000 has only the rows in view, which stay put as others come", async ({ user }) => {
   const tab = await user();
   const { account, page } = tab;
-  await account.put("big/seed");
-  const { children, ...folder } = await account.entry("big");
-  const child = (number) => ({
-    kind: "file",
-    size: 1,
-    mtime: children[0].mtime,
-    fileId: `f_${number}`,
-    name: `file ${number}`,
-  });
-  await page.route("**/entries/big?*", (route) => {
-    const query = new URL(route.request().url()).searchParams;
-    const from = Number(query.get("page"));
-    const to = Math.min(100_000, from + Number(query.get("limit")));
-    const nextPage = to < 100_000 ? `${to}` : undefined;
-    return route.fulfill({
-      json: { ...folder, nextPage, children: Array.from({ length: to - from }, (_, at) => child(from + at)) },
-    });
-  });
+  for (let first = 0; first < 100_000; first += 1000) {
+    await account.commit(
+      ...Array.from({ length: 1000 }, (_, at) => ({ op: "put", path: `big/file ${first + at}`, chunks: [] })),
+    );
+  }
   await tab.go("files/big");
   await tab.sees("100,000 items");
   await page.keyboard.press("End");
@@ -43,6 +27,8 @@ walk("a folder of 100,000 has only the rows in view, which stay put as others co
   await tab.sees("100,001 selected");
 });
 
+// A debug build would take minutes to store so many, so the test answers for the timeline. The
+// benchmark `web-photos` has a real library.
 walk("a grid of 1,000,000 photos, taller than any element, never jumps as it loads", async ({ user }) => {
   const tab = await user();
   const { page } = tab;

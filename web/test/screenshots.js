@@ -153,6 +153,7 @@ try {
       await tab.page.locator(part).first().waitFor();
       await tab.page.waitForFunction(() => [...document.images].every((it) => it.complete || it.y > innerHeight));
       await tab.page.mouse.move(0, 0);
+      await tab.page.evaluate(() => document.querySelector(".list")?.blur());
       await tab.page.screenshot({ path: join(folder, `${name}-${look}.png`) });
     }
     await tab.context.close();

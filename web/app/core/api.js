@@ -125,8 +125,22 @@ export async function call(method, target, options = {}) {
   return text ? JSON.parse(text) : null;
 }
 
+/** @type {Map<string, Promise<any>>} */
+const ahead = new Map();
+
 /** @type {(path: string, query?: Query, signal?: AbortSignal) => Promise<any>} */
-export const get = (path, query, signal) => call("GET", url(path, query), { signal });
+export function get(path, query, signal) {
+  const target = url(path, query);
+  const reply = ahead.get(target) ?? call("GET", target, { signal });
+  ahead.delete(target);
+  return reply;
+}
+
+/**
+ * Begins a request for the next `get` of the same, whose code may not have been loaded yet.
+ * @param {string} target
+ */
+export const askAhead = (target) => ahead.set(target, get(target));
 
 /** @type {(path: string, body?: unknown, signal?: AbortSignal) => Promise<any>} */
 export const post = (path, body, signal) => call("POST", path, { body, signal });

@@ -43,9 +43,10 @@ export function resolveConflict(copy, folder) {
     h(
       "div",
       "side",
-      h("strong", {}, entry === copy ? "The conflicted copy" : "The file"),
+      h("strong", {}, entry === copy ? "The copy" : "The file"),
       h("small", {}, "From ", words(entry.device ?? "")),
-      h("small", {}, `${moment(entry.mtime ?? "")} · ${bytes(entry.size)}`),
+      h("small", {}, moment(entry.mtime ?? "")),
+      h("small", {}, bytes(entry.size)),
       button("Preview", () => openViewer(entry, { describe: describeFile, neighbour: among(sides) }), { icon: "eye" }),
     );
   const options = original

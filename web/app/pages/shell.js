@@ -7,40 +7,19 @@ import { bytes } from "../core/format.js";
 import { endPollsWith, followChanges, inTurn, onChanges } from "../core/live.js";
 import { namespaceOf } from "../core/names.js";
 import { follow, go, href, reload } from "../core/route.js";
-import { adminPage } from "../admin/page.js";
-import { filesPage } from "../files/page.js";
-import { albumsPage } from "../photos/shelf.js";
-import { timelinePage } from "../photos/timeline.js";
 import { logo, meter, table } from "../ui/controls.js";
 import { dialog } from "../ui/dialog.js";
 import { icon } from "../ui/icons.js";
 import { menuButton, openMenu } from "../ui/menu.js";
 import { failure, spinner } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
-import { uploadsPanel } from "../uploads/panel.js";
-import { accountPage } from "./account.js";
-import { linksPage } from "./links.js";
-import { searchPage } from "./search.js";
-import { sharedPage } from "./shared.js";
-import { trashPage } from "./trash.js";
+import { loadAll, loadPage } from "./index.js";
 
 const TYPING_MS = 250;
 const USAGE_EVERY_MS = 2000;
 
-/** @type {Map<string, import("../core/route.js").Page>} */
-const PAGES = new Map(
-  Object.entries({
-    files: filesPage,
-    photos: timelinePage,
-    albums: albumsPage,
-    shared: sharedPage,
-    links: linksPage,
-    trash: trashPage,
-    search: searchPage,
-    account: accountPage,
-    admin: adminPage,
-  }),
-);
+/** What the first page does not need waits for this long. */
+const LATER_MS = 500;
 
 /** A phone's bar has the first four. @type {[page: string, label: string, icon: import("../ui/icons.js").Icon][]} */
 const PLACES = [
@@ -89,7 +68,16 @@ export function showShell(root, me) {
     "Skip to the content",
   );
   const top = h("header", "top", logo(), h("search", {}, icon("search"), search), accountMenu());
-  fill(root, h("div", "shell", skip, top, nav, h("div", "content", trouble, main), uploadsPanel()));
+  const shell = h("div", "shell", skip, top, nav, h("div", "content", trouble, main));
+  fill(root, shell);
+  const loadRest = () => import("../uploads/panel.js").then((it) => shell.append(it.uploadsPanel())).then(loadAll);
+  setTimeout(
+    () =>
+      loadRest().catch(() =>
+        toast("Part of the app could not be loaded.", { tone: "bad", action: ["Reload", () => location.reload()] }),
+      ),
+    LATER_MS,
+  );
 
   addEventListener("signedout", () => location.reload(), { once: true });
   // A file that is dropped beside its target would take the page's place.
@@ -117,8 +105,8 @@ export function showShell(root, me) {
     onChanges(new AbortController().signal, announceConflicts);
   };
   follow(async (route) => {
-    const page = PAGES.get(route.page);
-    if (!page) return go(href("files"), "replace");
+    const loading = loadPage(route.page);
+    if (!loading) return go(href("files"), "replace");
     for (const [name, link] of links) link.ariaCurrent = name === route.page ? "page" : null;
     const isSearching = route.page === "search" && document.activeElement === search;
     if (!isSearching) search.value = route.page === "search" ? (route.query.get("q") ?? "") : "";
@@ -130,7 +118,7 @@ export function showShell(root, me) {
       // A listing must be newer than the feed's cursors, or a change could fall between the two.
       // The timeline has a feed of its own, and need not wait.
       started ??= start();
-      if (page !== timelinePage) await started;
+      const [page] = await Promise.all([loading, route.page !== "photos" && started]);
       if (!route.signal.aborted) await Promise.all([started, page(view, route)]);
     } catch (error) {
       if (!isAbort(error)) fill(view, failure(error, reload));
@@ -158,7 +146,7 @@ function searchBox() {
   };
   const input = h("input", {
     type: "search",
-    placeholder: "Search names and content",
+    placeholder: "Search your files",
     "aria-label": "Search",
     enterkeyhint: "search",
   });

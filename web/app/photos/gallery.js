@@ -1,27 +1,12 @@
-// A grid with its scrubber, its viewer and what can be done to its photos. The timeline and each
-// album are one.
+// A grid with its scrubber and its heading. The timeline and each album are one.
 
-import { get, url } from "../core/api.js";
-import { fill, h, save } from "../core/dom.js";
-import { locate, mayWrite, revealHref } from "../core/drive.js";
-import { bytes, count, plural, taken } from "../core/format.js";
-import { contentUrl, namespaceOf } from "../core/names.js";
-import { go } from "../core/route.js";
-import { trash } from "../files/ops.js";
-import { share } from "../files/share.js";
+import { fill, h } from "../core/dom.js";
+import { count, plural } from "../core/format.js";
 import { actionButton, selectionBar, showSelection } from "../ui/controls.js";
 import { explain } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
-import { openViewer } from "../ui/viewer.js";
-import { addToAlbum } from "./albums.js";
 import { Grid } from "./grid.js";
 import { Scrubber } from "./scrubber.js";
-
-/** A browser asks before it saves several files, and takes them slowly. */
-const DOWNLOADS = 10;
-
-/** @typedef {import("../ui/controls.js").Action} Action */
-/** @typedef {{photo: Wire.Photo, ordinal: number}} Viewed */
 
 export class Gallery {
   heading = h("h1");
@@ -43,14 +28,14 @@ export class Gallery {
    * @param {HTMLElement} main
    * @param {AbortSignal} signal
    * @param {HTMLElement} empty shows while there are no photos
-   * @param {(photos: Wire.Photo[]) => Action | false} [removal] in place of deleting them
+   * @param {import("./actions.js").Removal} [removal]
    */
   constructor(main, signal, empty, removal) {
     this.#removal = removal;
     this.#scrubber = new Scrubber((ordinal) => this.#grid.scrubTo(ordinal), signal);
     /** @type {import("./grid.js").Hooks} */
     const hooks = {
-      open: (spot) => this.#open(spot),
+      open: async (spot) => (await import("./actions.js")).view(this.#grid, spot),
       onSelect: () => this.#showSelection(),
       onError: (error) => toast(explain(error), { tone: "bad" }),
       onMove: (ordinal, time) => {
@@ -91,53 +76,13 @@ export class Gallery {
     if (this.#date.value >= "1000") this.#grid.jumpTo(this.#date.value);
   }
 
-  #showSelection() {
+  async #showSelection() {
     const photos = [...this.#grid.selected.values()];
     const clear = () => (this.#grid.select([]), this.#grid.element.focus());
-    const canDelete = photos.every((photo) => mayWrite(namespaceOf(photo.fileId)));
-    const download = () => photos.forEach((photo) => save(contentUrl(photo), photo.name));
-    /** @type {import("../ui/menu.js").Actions} */
-    const actions = [
-      { label: "Add to an album", icon: "album", run: () => addToAlbum(photos) },
-      photos.length <= DOWNLOADS && { label: "Download", icon: "download", run: async () => (download(), true) },
-      this.#removal
-        ? this.#removal(photos)
-        : canDelete && { label: "Delete", icon: "trash", run: () => trash(photos).then(() => true) },
-    ];
-    // One that was cancelled gives nothing, and leaves the selection.
+    const actions = (await import("./actions.js")).actionsFor(photos, this.#removal);
     const tools = actions.map(
       (it) => it && actionButton({ ...it, run: async () => (await it.run()) && clear() }, "compact"),
     );
     showSelection(this.#bar, photos.length ? `${count(photos.length)} selected` : "", clear, tools);
   }
-
-  /** @param {import("./layout.js").Spot} spot */
-  #open(spot) {
-    /** @type {(it: import("./layout.js").Spot) => Viewed} */
-    const viewed = ({ section, index }) => ({ photo: (section.photos ?? [])[index], ordinal: section.first + index });
-    openViewer(viewed(spot), {
-      describe: ({ photo }) => describePhoto(photo),
-      neighbour: ({ ordinal }, step) => this.#grid.spotOf(ordinal + step).then((it) => it && viewed(it)),
-      onClose: ({ ordinal }) => this.#grid.reveal(ordinal),
-    });
-  }
-}
-
-/** @type {(photo: Wire.Photo) => import("../ui/viewer.js").Shown} */
-function describePhoto(photo) {
-  const { fileId, name, size, width, height } = photo;
-  const reveal = async () =>
-    go(revealHref(locate(namespaceOf(fileId), (await get(`/v1/files/${fileId}`)).path)), "replace");
-  return {
-    name,
-    size,
-    content: contentUrl(photo),
-    picture: photo.hasPreview && !/\.gif$/i.test(name) ? url(photo.thumbnailUrl, { size: "large" }) : undefined,
-    caption: [taken(photo.takenAt), width > 0 && `${width} × ${height}`, bytes(size)].filter(Boolean).join(" · "),
-    actions: [
-      { label: "Add to an album", icon: "album", run: () => addToAlbum([photo]) },
-      { label: "Share", icon: "people", run: () => share({ fileId, name, size, kind: "file" }) },
-      { label: "Show in its folder", icon: "folder", run: reveal },
-    ],
-  };
 }

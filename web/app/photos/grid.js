@@ -184,7 +184,13 @@ export class Grid {
     let reading = this.#reading.get(section);
     if (!reading) {
       const stop = new AbortController();
-      const done = section.read(AbortSignal.any([stop.signal, this.#signal])).then((photos) => {
+      // Sections show from the top down, or one that came late would push the photos below it.
+      const above = [...this.#reading].flatMap(([other, it]) =>
+        !isNeeded && other.top < section.top ? [it.done] : [],
+      );
+      const done = section.read(AbortSignal.any([stop.signal, this.#signal])).then(async (photos) => {
+        await Promise.allSettled(above);
+        stop.signal.throwIfAborted();
         this.#reading.delete(section);
         this.#keepingStill(() => this.layout.fill(section, photos));
       });

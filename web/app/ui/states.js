@@ -24,7 +24,12 @@ export function explain(error) {
 /** @type {(error: unknown, retry: () => unknown) => HTMLElement} */
 export function failure(error, retry) {
   const title = hasCode(error, "wrong_region") ? "This is in another region" : "That could not be loaded";
-  const element = notice("warning", title, explain(error), button("Try again", retry));
+  const element = notice(
+    "warning",
+    title,
+    explain(error),
+    button("Try again", error instanceof Problem ? retry : () => location.reload()),
+  );
   element.role = "alert";
   return element;
 }

@@ -103,7 +103,9 @@ export async function startServer(settings = {}) {
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (server.output += text));
   await once(child, "spawn");
   const read = async (name) => (await readFile(join(data, name), "utf8")).trim();
-  server.url = await until("the server", () => read("url")).catch(() => assert.fail(server.output));
+  await until("the server", () => child.exitCode !== null || read("url"));
+  assert.equal(child.exitCode, null, server.output);
+  server.url = await read("url");
   server.admin = await Account.of(server.url, await read("admin.token"));
   server.addAccount = async (name, more) => {
     const { token } = await server.admin.call("POST", "/v1/admin/users", { name, ...more });

@@ -5,9 +5,9 @@ import { launch } from "./chromium.js";
 import { startServer } from "./server.js";
 import { Tab } from "./tab.js";
 
-export function suite() {
+export function suite(settings) {
   let [server, browser, accounts] = [null, null, 0];
-  before(async () => ([server, browser] = await Promise.all([startServer(), launch()])));
+  before(async () => ([server, browser] = await Promise.all([startServer(settings), launch()])));
   after(() => Promise.all([browser?.close(), server?.stop()]));
 
   /** The test gets `user`, which opens a tab for a new account, and `open`, for any or for none. */
