@@ -67,9 +67,10 @@ walk("the timeline is justified, jumps to a date, and holds still while photos a
 walk("albums are made, filled, renamed and deleted", async ({ user }) => {
   const tab = await user();
   const { page } = tab;
-  await library(tab.account, { "2021-03-04": 4 });
+  await library(tab.account, { "2021-03-04": 2, "2021-05-20": 2 });
   const tiles = page.getByRole("option");
   await tab.go("photos");
+  await tab.sees(/4 Mar\s–\s20 May 2021/);
   await tiles.nth(0).locator(".tick").click();
   await tiles.nth(2).click({ modifiers: ["Shift"] });
   await tab.sees("3 selected");

@@ -1,11 +1,31 @@
-// The page of all the photos that the user can read. Each of the server's clusters is a section.
+// The page of all the photos that the user can read. Each of the server's clusters is a section, but
+// for runs of small ones.
 
-import { get } from "../core/api.js";
+import { get, url } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { keepPolling, WAIT_SECONDS } from "../core/live.js";
 import { href, setTitle } from "../core/route.js";
 import { notice } from "../ui/states.js";
 import { Gallery } from "./gallery.js";
+
+/** Neighbours in one year that have fewer photos share a heading, or most rows would be half empty. */
+const FEW = 10;
+
+/** @param {Wire.PhotoIndex["clusters"]} clusters */
+function sectionsOf(clusters) {
+  /** @type {{from: string, to: string, count: number, route: string}[]} */
+  const runs = [];
+  for (const { id, from, to, photosCount: count } of clusters) {
+    const last = runs.at(-1);
+    if (last && last.count < FEW && count < FEW && last.from.slice(0, 4) === to.slice(0, 4)) {
+      const route = url("/v1/photos", { from: last.from.slice(0, 10), to: to.slice(0, 10) });
+      Object.assign(last, { to, count: last.count + count, route });
+    } else runs.push({ from, to, count, route: `/v1/photos/clusters/${id}` });
+  }
+  /** @type {(route: string, signal?: AbortSignal) => Promise<Wire.Photo[]>} */
+  const read = async (route, signal) => (await get(route, {}, signal)).photos.reverse();
+  return runs.reverse().map(({ route, ...run }) => ({ ...run, read: read.bind(null, route) }));
+}
 
 /** @type {import("../core/route.js").Page} */
 export async function timelinePage(main, { signal }) {
@@ -22,17 +42,7 @@ export async function timelinePage(main, { signal }) {
   gallery.heading.textContent = "Photos";
 
   /** @param {Wire.PhotoIndex} shown */
-  function show({ clusters, months }) {
-    /** @type {(id: string, stop?: AbortSignal) => Promise<Wire.Photo[]>} */
-    const read = async (id, stop) => (await get(`/v1/photos/clusters/${id}`, {}, stop)).photos.reverse();
-    const sections = clusters.map(({ id, from, to, photosCount }) => ({
-      from,
-      to,
-      count: photosCount,
-      read: read.bind(null, id),
-    }));
-    return gallery.show(sections.reverse(), months);
-  }
+  const show = ({ clusters, months }) => gallery.show(sectionsOf(clusters), months);
 
   await show(index);
   keepPolling(signal, async (round) => {
