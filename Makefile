@@ -5,6 +5,7 @@
 run: release
 	target/release/tidemark serve $(ARGS)
 
+# With ARGS, which are for cargo, it leaves out the web app.
 test:
 	scripts/setup test
 	cargo test --locked --workspace $(ARGS)
