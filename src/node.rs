@@ -132,7 +132,9 @@ async fn serve(
     ));
 
     tracing::info!(%url, node = %groups.host.node_id(), data = config.data.to_str(), "ready");
-    greet(&url, data, tls.as_ref(), first_start, groups.accord().pairing.as_ref());
+    let site = config.public_url.as_ref().unwrap_or(&url);
+    let setup = service.setup_code().await?.map(|code| format!("{site}/#/setup/{code}"));
+    greet(&url, data, tls.as_ref(), first_start, (setup, groups.accord().pairing.as_ref()));
     data.announce(&url)?;
 
     let failure = tokio::select! {
@@ -182,10 +184,15 @@ fn greet(
     data: &DataDir,
     tls: Option<&Tls>,
     first_start: bool,
-    pairing: Option<&Pairing>,
+    (setup, pairing): (Option<String>, Option<&Pairing>),
 ) {
     let pin = tls.and_then(|tls| tls.own_fingerprint);
     let mut text = format!("Tidemark is serving at {url}\n");
+    if let Some(link) = setup {
+        text += &format!(
+            "\nTo use it in a browser, choose a password here. The link works once, for an hour:\n\n    {link}\n"
+        );
+    }
     if first_start {
         let flag = pin.map(|pin| format!(" --fingerprint {pin}")).unwrap_or_default();
         let token = data.admin_token().display().to_string().replace('\'', r"'\''");

@@ -15,6 +15,7 @@ mod search;
 mod sharing;
 mod sync;
 mod tus;
+mod web;
 
 mod client;
 mod interrupted_uploads;

@@ -10,6 +10,7 @@ mod polls;
 mod regions;
 mod search;
 mod sync;
+mod web;
 mod webdav;
 
 use anyhow::Result;
@@ -70,6 +71,8 @@ pub(crate) enum Row {
     Thumbnails,
     /// The lag of a second region, what it costs a commit, and a promotion
     Regions,
+    /// The web app's grid of 500,000 photos, in Chromium
+    WebPhotos,
     /// `rclone copy` of the source tree over WebDAV, beside `rclone serve webdav`
     Webdav,
 }
@@ -106,6 +109,7 @@ impl Row {
             Self::Timeline => photos::timeline(rig).await,
             Self::Thumbnails => photos::thumbnails(rig).await,
             Self::Regions => regions::run(rig).await,
+            Self::WebPhotos => web::photos(rig).await,
             Self::Webdav => webdav::copy(rig).await,
         }
     }
