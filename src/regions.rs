@@ -58,7 +58,7 @@ pub(crate) struct Regions {
     lease: lease::Lease,
     shipper: shipper::Shipper,
     hearing: status::Hearing,
-    /// Held while this node finishes a promotion that it found begun.
+    /// Held while this node works at a promotion.
     promoting: Arc<tokio::sync::Mutex<()>>,
 }
 

@@ -93,7 +93,8 @@ impl Service {
 
     pub(crate) async fn amend_there(&self, command: Command) -> Result<control::Done> {
         let done = self.call(&Call::Amend(command.into())).await?;
-        // So that a token is dead at once on the node that revoked it.
+        // So that a token works, or is dead, at once on the node that was asked.
+        timeout(SPREAD_LIMIT, self.catch_up(Subject::Accounts)).await.ok();
         self.groups.read_control(|_| Ok(())).await.ok();
         Ok(done)
     }
@@ -167,13 +168,11 @@ impl Service {
             Call::Lease => by(self.grant_lease(reign)),
             Call::Survey(outposts, depth) => by(self.answer_survey(outposts, depth)),
             Call::Step(subject, step) => {
-                by(
-                    async move { Ward::find(self, subject).await?.receive(reign.number, step).await },
-                )
+                by(async move { Ward::find(self, subject).await?.receive(step).await })
             }
-            Call::Page(subject, copy, page) => by(async move {
-                Ward::find(self, subject).await?.receive_page(reign.number, copy, page).await
-            }),
+            Call::Page(subject, copy, page) => {
+                by(async move { Ward::find(self, subject).await?.receive_page(copy, page).await })
+            }
             Call::Tend(subject) => by(self.tend(subject)),
             Call::Parcels(id, hashes, care) => {
                 by(async move { self.scope(id).await?.parcels(hashes, care).await })

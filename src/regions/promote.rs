@@ -104,7 +104,8 @@ impl Service {
 
     /// It goes on if the caller gives up.
     async fn crown_to_the_end(self: &Arc<Self>, reign: Reign, stays_paired: bool) -> Result<()> {
-        let service = self.clone();
+        // So that the claim is not taken for one that was left.
+        let (service, _turn) = (self.clone(), self.regions.promoting.clone().try_lock_owned());
         joined(tokio::spawn(async move { service.crown(reign, stays_paired).await })).await
     }
 

@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use futures::future::try_join_all;
-use tidemark_protocol::{Code, NamespaceId};
+use tidemark_protocol::{Code, NamespaceId, Problem};
 use tidemark_raft::{Fault, GroupId};
 use tidemark_storage::control::{self, Namespace, rehouse};
 use tidemark_storage::namespace::Action;
-use tidemark_storage::region::{Page, Reign, Standing, Step, Write};
+use tidemark_storage::region::{Epoch, Page, Reign, Role, Standing, Step, Write};
 use tidemark_storage::shard;
 
 use super::ward::{Ward, read};
@@ -27,7 +27,7 @@ impl Service {
     /// ones there, so that whatever is listed works.
     async fn house<T: Send + 'static>(
         &self,
-        reign: u32,
+        epoch: Epoch,
         mut records: T,
         pairs: fn(&mut T) -> Vec<(&Bytes, &mut Bytes)>,
     ) -> Result<T> {
@@ -43,15 +43,15 @@ impl Service {
             Ok((records, new))
         });
         let (records, new) = rehoused.await?;
-        try_join_all(new.iter().map(|namespace| self.mirror(reign, namespace))).await?;
+        try_join_all(new.iter().map(|namespace| self.mirror(epoch, namespace))).await?;
         Ok(records)
     }
 
-    /// Creates a standby copy under the sender's reign. If this region has been promoted since, the
-    /// copy is thus a home, as all its others are.
-    async fn mirror(&self, number: u32, namespace: &Namespace) -> Result<()> {
+    /// Creates a standby copy in the reign that it was shipped in. If this region has been promoted
+    /// since, the copy is thus a home, as all its others are.
+    async fn mirror(&self, epoch: Epoch, namespace: &Namespace) -> Result<()> {
         let (reign, action) =
-            (Reign { number, ..self.groups.reign() }, Action::Mirror(namespace.case));
+            (Reign { number: epoch.reign, ..self.groups.reign() }, Action::Mirror(namespace.case));
         let command = shard::Command::Namespace(namespace.id, action, reign);
         self.groups.propose(namespace.shard, command).await.map(drop)
     }
@@ -66,20 +66,19 @@ fn puts(writes: &mut [Write]) -> Vec<(&Bytes, &mut Bytes)> {
 }
 
 impl Ward {
-    /// `reign` is the sender's.
-    pub(super) async fn receive(&self, reign: u32, step: Step) -> Result<Standing> {
+    pub(super) async fn receive(&self, step: Step) -> Result<Standing> {
         let standing = match (step, &self.scope) {
-            (step @ Step::Greet(_), Some(scope)) => match self.step(step.clone()).await {
+            (Step::Greet(epoch), Some(scope)) => match self.step(Step::Greet(epoch)).await {
                 // It was purged here, by a command that a promotion has since undone.
                 Err(problem) if problem.code == Code::NotFound => {
-                    self.service.mirror(reign, scope.record()).await?;
-                    self.step(step).await?
+                    self.service.mirror(epoch, scope.record()).await?;
+                    self.step(Step::Greet(epoch)).await?
                 }
                 greeted => greeted?,
             },
             (Step::Follow(epoch, shipment), None) => {
                 let shipment =
-                    self.service.house(reign, shipment, |it| puts(&mut it.writes)).await?;
+                    self.service.house(epoch, shipment, |it| puts(&mut it.writes)).await?;
                 self.step(Step::Follow(epoch, shipment)).await?
             }
             (Step::Follow(epoch, shipment), Some(scope)) => {
@@ -92,13 +91,17 @@ impl Ward {
         self.install(standing).await
     }
 
-    pub(super) async fn receive_page(&self, reign: u32, copy: u64, mut page: Page) -> Result<()> {
+    pub(super) async fn receive_page(&self, copy: u64, mut page: Page) -> Result<()> {
+        let (state, Standing { post, .. }) = self.view().await?;
+        if post.role != Role::Standby {
+            return Err(Problem::new(Code::Cancelled, "that copy has been given up"));
+        }
         if self.scope.is_none() {
             let pairs: fn(&mut Page) -> Vec<(&Bytes, &mut Bytes)> =
                 |page| page.pairs.iter_mut().map(|(key, value)| (&*key, value)).collect();
-            page = self.service.house(reign, page, pairs).await?;
+            page = self.service.house(post.epoch, page, pairs).await?;
         }
-        let (subject, (state, _), mut rest) = (self.subject, self.view().await?, Some(page));
+        let (subject, mut rest) = (self.subject, Some(page));
         while let Some(page) = rest {
             let compared = read(&state, move |state| {
                 let (patch, rest) = subject.patch(state, page)?;

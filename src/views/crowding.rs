@@ -12,10 +12,10 @@ use tidemark_storage::hint::{Hints, Interest};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
-/// A crowd is 2,000 changes or downloaded chunks a second, on a machine whose cores are at least half
+/// A crowd is 1,000 changes or downloaded chunks a second, on a machine whose cores are at least half
 /// busy with other work than ours in the background.
 const WINDOW: Duration = Duration::from_millis(100);
-const CHANGES: u64 = 200;
+const CHANGES: u64 = 100;
 const BUSY_SHARE: f64 = 0.5;
 
 /// A sync commits in batches, with pauses between them.

@@ -76,7 +76,7 @@ async fn explorer_sets_its_properties_and_is_never_redirected() {
         assert_eq!(status(&mut ann.begin(&server, line, "Depth: 1").await).await, 207);
     }
     assert_eq!(status(&mut ann.begin(&server, "GET /dav/folder", "Translate: f").await).await, 200);
-    assert_eq!(ann.list("folder").await, ["/dav/FOLDER/file"]);
+    assert_eq!(ann.list("folder").await, ["/dav/folder/file"]);
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { Account, eventually, until } from "./harness/server.js";
+import { after } from "node:test";
+import { Account, eventually, startServer, until } from "./harness/server.js";
 import { suite } from "./harness/suite.js";
 
 const walk = suite();
@@ -92,21 +93,30 @@ walk("an admin manages accounts and quotas, and sees the cluster's health", asyn
   await tab.page.getByRole("link", { name: "Audit log" }).click();
   await tab.sees("POST /v1/admin/users/newcomer/disable");
 
-  const json = {
-    ...{ paired: true, name: "east", epoch: 1, answering: true, homeNamespaces: 12, standbyNamespaces: 3 },
-    ...{
-      peer: { name: "west", url: "https://west.test", reachable: false },
-      witness: { url: "s3://w", reachable: true },
-    },
-    ...{ outbound: { seconds: 42, bytes: 2048 }, inbound: { seconds: 0, bytes: 0 } },
-  };
-  await tab.page.route("**/v1/admin/regions", (route) => route.fulfill({ json }));
-  await tab.page.getByRole("link", { name: "Health" }).click();
-  await tab.sees(/Not yet in west\s*42 s\s*2 KiB/, card("Regions"));
-  await tab.sees("Unreachable", tab.row("west"));
-
   const other = await user();
   await other.go("admin");
   await other.sees("This page is for admins");
   assert.equal(await other.page.getByRole("link", { name: "Admin" }).count(), 0);
+});
+
+walk("an admin sees a standby's health, also once its home is gone", async ({ server, open }) => {
+  const east = await startServer();
+  after(east.stop);
+  const invitation = {
+    witness: `file://${server.folder}/witness`,
+    name: "east",
+    otherName: "west",
+    leaseSeconds: 8,
+    expiresIn: 600,
+  };
+  const { ticket } = await east.admin.call("POST", "/v1/admin/regions/tickets", invitation);
+  const west = await startServer({ TIDEMARK_PAIR: ticket }, east.admin.token);
+  after(west.stop);
+  const tab = await open(west.admin);
+  // The browser reports where a redirect leads, though it is not followed.
+  tab.expect(new RegExp(`asked for ${east.url}`));
+  await east.stop();
+  await tab.go("admin/health");
+  await tab.sees("Unreachable", tab.row("east"));
+  await tab.sees("Healthy", tab.row("Control"));
 });

@@ -124,3 +124,20 @@ walk("uploads are paused, resumed and cancelled", async ({ server, user }) => {
   await tab.sees("Uploaded 1 file");
   assert.deepEqual(await tab.account.names(), ["kept"]);
 });
+
+walk("two files of one name both arrive", async ({ server, user }) => {
+  const tab = await user();
+  let resolve;
+  const gate = new Promise((open) => (resolve = open));
+  await tab.page.route("**/content/*", (route) => gate.then(() => route.fallback()));
+  await tab.go("files");
+  await tab.upload([await write(server, "one/a.txt", "first"), await write(server, "one/A.txt", "its twin")]);
+  await tab.sees("Numbered 1 file");
+  await tab.upload(await write(server, "two/a.txt", "of another camera"));
+  await tab.sees("a (3).txt");
+  resolve();
+  await tab.sees("Uploaded 3 files");
+  const contents = await Promise.all((await tab.account.names()).map((name) => tab.account.text(name)));
+  assert.deepEqual(contents.sort(), ["first", "its twin", "of another camera"]);
+  assert.doesNotMatch(`${await tab.account.names()}`, /conflict/);
+});

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
-use tidemark_protocol::wire::Change;
+use tidemark_protocol::wire::{Change, Operation};
 use tidemark_protocol::{Code, NamespaceId, VersionId};
 
 use super::stage::{NAMES, Region, Stage};
@@ -158,6 +158,9 @@ pub(super) async fn healed(stage: &Stage, traffic: &Traffic<'_>) -> Result<Vec<S
         };
         if events(west, namespace).await?.as_ref() != Some(&changes) {
             complaints.push(format!("the regions' feeds of {namespace} differ"));
+        }
+        if changes.iter().any(|change| change.operation == Operation::Delete) {
+            complaints.push(format!("{namespace} has a delete, and nobody asked for one"));
         }
         let writes = writes_in(&ops, namespace);
         for region in [east, west] {

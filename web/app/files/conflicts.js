@@ -1,9 +1,9 @@
 // Settles a conflicted copy. Whichever content loses stays in the history or the trash.
 
-import { post } from "../core/api.js";
+import { get, post, Problem, unless } from "../core/api.js";
 import { h, words } from "../core/dom.js";
 import { bytes, moment } from "../core/format.js";
-import { fold, freeName, join, originalOf } from "../core/names.js";
+import { fold, freeName, join, originalOf, routeTo } from "../core/names.js";
 import { button } from "../ui/controls.js";
 import { ask, choices } from "../ui/dialog.js";
 import { among, openViewer } from "../ui/viewer.js";
@@ -11,10 +11,12 @@ import { describeFile } from "./actions.js";
 import { checkPlan, commit, pathOf } from "./ops.js";
 
 /** @type {(copy: Wire.Entry, folder: import("./folder.js").Folder) => Promise<unknown>} */
-export function resolveConflict(copy, folder) {
+export async function resolveConflict(copy, folder) {
   const name = originalOf(copy.name) ?? copy.name;
   const siblings = new Map(folder.list().map((entry) => [fold(entry.name), entry]));
-  const found = siblings.get(fold(name));
+  /** @type {() => Promise<Wire.Entry | undefined>} */
+  const look = () => get(routeTo("entries", folder.placeOf(name)), { limit: 1 }).catch(unless("not_found"));
+  const found = folder.isWhole ? siblings.get(fold(name)) : await look();
   const original = found?.kind === "file" ? found : undefined;
   const { fileId, fileVersionId: baseVersionId } = copy;
   const [drop, spareName] = [() => commit([{ op: "delete", fileId, baseVersionId }]), freeName(name, siblings)];
@@ -25,6 +27,8 @@ export function resolveConflict(copy, folder) {
     both: () => commit([{ op: "move", fileId, toParentId: folder.id, to: spareName }]),
     // As a new version, so that the file keeps its id, its history and its links.
     async copy() {
+      if ((await look())?.fileVersionId !== original?.fileVersionId)
+        throw new Problem("conflict", "the file has changed again; close this, and review it anew", 409);
       const to = join(await pathOf(folder.id), name);
       checkPlan(
         await post(`/v1/namespaces/${folder.namespaceId}/copy`, {

@@ -2,8 +2,9 @@
 
 import { batches, del, freshKey, get, hasCode, post, Problem, sleep, url } from "../core/api.js";
 import { save } from "../core/dom.js";
+import { drive, isHome } from "../core/drive.js";
 import { plural } from "../core/format.js";
-import { contentUrl, fold, freeName, inside, isFolder, join, namespaceOf } from "../core/names.js";
+import { contentUrl, fold, freeName, inside, isFolder, isWithin, join, namespaceOf } from "../core/names.js";
 import { toast } from "../ui/toast.js";
 
 const COMMIT_OPS = 1000;
@@ -126,8 +127,18 @@ export async function copy(entries, folderId) {
   toast(`Copied ${subject(entries)}.`);
 }
 
+/** @type {(paths: string[], folderId: string) => void} which are in the same namespace */
+function warnOfShares(paths, folderId) {
+  const isBelow = (/** @type {Wire.Share} */ { path }) => path && paths.some((top) => isWithin(path, top));
+  if (isHome(namespaceOf(folderId)) && drive.shares.some(isBelow))
+    toast("A zip leaves out shared folders. Download each of those by itself.", { tone: "warn" });
+}
+
 /** @param {string} folderId */
-export const downloadFolder = (folderId) => save(`/v1/files/${folderId}/zip`, "");
+export async function downloadFolder(folderId) {
+  save(`/v1/files/${folderId}/zip`, "");
+  warnOfShares([await pathOf(folderId)], folderId);
+}
 
 /**
  * One file comes as it is, and anything else as a zip.
@@ -139,12 +150,14 @@ export function download(entries, folder) {
   if (entries.length === 1)
     return isFolder(first) ? downloadFolder(inside(first)) : save(contentUrl(first), first.name);
   const plain = entries.filter((entry) => entry.kind !== "mount");
-  if (plain.length < entries.length)
-    toast("A zip leaves out shared folders. Download each of those by itself.", { tone: "warn" });
   if (entries.length === folder.children.size && folder.isWhole) return downloadFolder(folder.id);
   const href = url(`/v1/files/${folder.id}/zip`, { only: plain.map((entry) => entry.name).join("/") });
   if (plain.length > ZIP_NAMES || href.length > ZIP_URL_LENGTH) {
     throw new Problem("too_large", "that is too many for one zip; choose fewer, or download the whole folder", 413);
   }
   if (plain.length) save(href, "");
+  warnOfShares(
+    entries.map((entry) => folder.placeOf(entry.name).path),
+    folder.id,
+  );
 }

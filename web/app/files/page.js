@@ -234,7 +234,7 @@ class FolderPage {
 
   /** @param {KeyboardEvent} event */
   #press(event) {
-    if (around(event, "button, input")) return;
+    if (event.repeat || around(event, "button, input")) return;
     const [{ place, namespaceId }, { key }] = [this.#folder, event];
     const isDelete = key === "Delete" || (key === "Backspace" && event.metaKey);
     if (key === "Backspace" && !isDelete && place.path) {

@@ -1,6 +1,6 @@
 // Makes a folder what it was at some time, after showing what that would change.
 
-import { isAbort, post, Problem } from "../core/api.js";
+import { get, isAbort, post, Problem } from "../core/api.js";
 import { fill, h, words } from "../core/dom.js";
 import { count, plural } from "../core/format.js";
 import { namespaceOf } from "../core/names.js";
@@ -98,7 +98,9 @@ export async function rewind(fileId, name) {
   const done = await ask(`Rewind “${name}”`, fields, "Rewind", confirm, { look: "wide" });
   clearTimeout(timer);
   if (!done) return;
-  const undo = async () => checkPlan(await request({ seq: done.undoSeq }));
+  // Refused if anything has changed since, which it would take back too.
+  const { changeSeq } = await get(`/v1/files/${fileId}`, { limit: 1 });
+  const undo = async () => checkPlan(await request({ seq: done.undoSeq, baseSeq: changeSeq }));
   toast(`Rewound “${name}”, with ${plural(total(done), "change")}.`, { action: ["Undo", undo] });
   checkPlan(done);
 }

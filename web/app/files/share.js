@@ -88,7 +88,8 @@ async function showMembers(section, target) {
   const isInner = !isPrivate() && target.id !== rootOf(namespaceOf(target.id));
   const hint = isInner
     ? `It is part of “${titleOf(namespaceOf(target.id))}”, whose members have all of that folder.`
-    : "Members find it in their own files once they accept. They can read its files' earlier versions too.";
+    : "Members find it in their own files once they accept, and can read its files' earlier versions too. " +
+      "Check the name, since any can be invited. A folder stays a shared one, with a history of its own.";
   const fields = [field("Account name", "name", { maxlength: 64 }), labelled("Role", select(ROLES, { name: "role" }))];
   fill(
     section,

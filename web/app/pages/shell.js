@@ -80,6 +80,11 @@ export function showShell(root, me) {
   );
 
   addEventListener("signedout", () => location.reload(), { once: true });
+  // The cookie is the browser's, and somebody else may have signed in in another tab.
+  addEventListener("focus", async () => {
+    const session = await get("/v1/session").catch(() => ({ me }));
+    if (session.me?.accountId !== me.accountId) location.reload();
+  });
   // A file that is dropped beside its target would take the page's place.
   for (const type of ["dragover", "drop"]) addEventListener(type, (event) => isTyping(event) || event.preventDefault());
   addEventListener("keydown", (event) => {
@@ -118,8 +123,10 @@ export function showShell(root, me) {
       // A listing must be newer than the feed's cursors, or a change could fall between the two.
       // The timeline has a feed of its own, and need not wait.
       started ??= start();
-      const [page] = await Promise.all([loading, route.page !== "photos" && started]);
-      if (!route.signal.aborted) await Promise.all([started, page(view, route)]);
+      // An admin must get in where their own drive is not at home, and while that region is down.
+      const ready = route.page === "admin" ? started.catch(() => {}) : started;
+      const [page] = await Promise.all([loading, route.page !== "photos" && ready]);
+      if (!route.signal.aborted) await Promise.all([ready, page(view, route)]);
     } catch (error) {
       if (!isAbort(error)) fill(view, failure(error, reload));
     }

@@ -7,10 +7,10 @@ import { fold, freeName, inside, isFolder, join, nameOf, parentOf, routeTo } fro
 import { commit } from "../files/ops.js";
 import { ask, choices } from "../ui/dialog.js";
 import { toast } from "../ui/toast.js";
-import { enqueue } from "./queue.js";
+import { enqueue, isPending, queue } from "./queue.js";
 
 /** @typedef {import("../core/names.js").Place} Place */
-/** @typedef {Map<string, Wire.Entry | null>} Siblings by folded name; null for one that this upload adds */
+/** @typedef {Map<string, Wire.Entry>} Siblings by folded name */
 
 /** @type {(entries: Wire.Entry[]) => Siblings} */
 const byName = (entries) => new Map(entries.map((entry) => [fold(entry.name), entry]));
@@ -60,27 +60,36 @@ export async function upload({ files, emptyFolders, unreadable }, place, folder)
       tone: "bad",
     });
   const siblingsIn = reader(place, folder?.isWhole ? folder.list() : undefined);
-  const wanted = [];
+  const underWay = queue.uploads.filter((it) => isPending(it) && it.place.namespaceId === place.namespaceId);
+  const ahead = new Map(underWay.map((it) => [fold(it.place.path), it.file]));
+  const keyOf = (/** @type {string} */ path) => fold(join(place.path, path));
+  const [wanted, claimed] = [[], new Set(ahead.keys())];
   for (const { path, file } of files) {
     const siblings = await siblingsIn(parentOf(path));
     const there = siblings.get(fold(nameOf(path)));
-    if (!there) siblings.set(fold(nameOf(path)), null);
-    const isSame =
-      there?.kind === "file" && there.size === file.size && Date.parse(there.mtime ?? "") === file.lastModified;
-    if (!isSame) wanted.push({ path, file, there, siblings });
+    const stored = there?.kind === "file" ? { ...there, lastModified: Date.parse(there.mtime ?? "") } : undefined;
+    const known = ahead.get(keyOf(path)) ?? stored;
+    // Another upload is bringing that name, so neither may replace the other.
+    const isTwin = claimed.has(keyOf(path));
+    claimed.add(keyOf(path));
+    if (known?.size !== file.size || known.lastModified !== file.lastModified)
+      wanted.push({ path, file, there: isTwin ? undefined : there, isTwin, siblings });
   }
   const clashes = wanted.filter(({ there }) => there).map(({ path }) => path);
   const rule = clashes.length ? await askAboutClashes(clashes) : "none";
   if (!rule) return;
   const same = files.length - wanted.length;
   if (same) toast(`Left out ${plural(same, "file")} already here with the same size and date.`);
+  const twins = wanted.filter(({ isTwin }) => isTwin).length;
+  if (twins) toast(`Numbered ${plural(twins, "file")} that had the name of another upload.`, { tone: "warn" });
 
   const tasks = wanted
     .filter(({ there }) => !there || rule !== "skip")
-    .map(({ path, file, there, siblings }) => {
+    .map(({ path, file, there, isTwin, siblings }) => {
       const isReplaced = rule === "replace" && there?.kind === "file";
-      const name = there && !isReplaced ? freeName(nameOf(path), siblings) : nameOf(path);
-      if (!siblings.has(fold(name))) siblings.set(fold(name), null);
+      const has = (/** @type {string} */ name) => siblings.has(name) || claimed.has(keyOf(join(parentOf(path), name)));
+      const name = isTwin || (there && !isReplaced) ? freeName(nameOf(path), { has }) : nameOf(path);
+      claimed.add(keyOf(join(parentOf(path), name)));
       // With a base, an edit that lands meanwhile is kept too.
       const baseVersionId = isReplaced ? there.fileVersionId : undefined;
       return { file, place: { ...place, path: join(place.path, parentOf(path), name) }, baseVersionId };

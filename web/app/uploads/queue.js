@@ -1,6 +1,6 @@
 // The uploads of this tab. They go on from page to page, and wait out a lost connection.
 
-import { hasCode, isAbort, Problem, sleep } from "../core/api.js";
+import { get, hasCode, isAbort, Problem, sleep } from "../core/api.js";
 import { explain } from "../ui/states.js";
 import { abandon, begunFor, sendFile } from "./send.js";
 
@@ -30,7 +30,8 @@ export const isPending = ({ state }) => state === "waiting" || state === "sendin
 
 /** @param {import("./send.js").Task[]} tasks */
 export function enqueue(tasks) {
-  const key = (/** @type {import("./send.js").Task} */ { place }) => `${place.namespaceId}/${place.path}`;
+  const key = (/** @type {import("./send.js").Task} */ { place, file }) =>
+    [place.namespaceId, file.size, file.lastModified, place.path].join("/");
   const pending = new Set(queue.uploads.filter(isPending).map(key));
   for (const task of tasks)
     if (!pending.has(key(task))) queue.uploads.push({ ...task, state: "waiting", sent: 0, note: "" });
@@ -76,6 +77,9 @@ async function persist(upload, signal) {
       const isEarly =
         error instanceof Problem && [409, 423].includes(error.status) && failures < 3 && !!begunFor(upload);
       if (!(error instanceof Problem && (error.isPassing || isEarly))) throw error;
+      // A redirect to the other region looks like a lost connection.
+      const cause = error.status || (await get(`/v1/namespaces/${upload.place.namespaceId}`).catch((it) => it));
+      if (hasCode(cause, "wrong_region")) throw cause;
       upload.note = `${error.message} Trying again…`;
       queue.onChange();
       await sleep(Math.min(LONGEST_BACKOFF_MS, 500 * 2 ** failures++), signal);

@@ -92,7 +92,8 @@ export class Account {
   }
 }
 
-export async function startServer(settings = {}) {
+/** A second region has the token of the first. */
+export async function startServer(settings = {}, adminToken = undefined) {
   const folder = await mkdtemp(join(tmpdir(), "tidemark-web-"));
   const data = join(folder, "data");
   const child = spawn(BINARY, ["serve", "--data", data, "--listen", "127.0.0.1:0"], {
@@ -106,7 +107,7 @@ export async function startServer(settings = {}) {
   await until("the server", () => child.exitCode !== null || read("url"));
   assert.equal(child.exitCode, null, server.output);
   server.url = await read("url");
-  server.admin = await Account.of(server.url, await read("admin.token"));
+  server.admin = await Account.of(server.url, adminToken ?? (await read("admin.token")));
   server.addAccount = async (name, more) => {
     const { token } = await server.admin.call("POST", "/v1/admin/users", { name, ...more });
     return Account.of(server.url, token);

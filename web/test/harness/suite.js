@@ -15,7 +15,7 @@ export function suite(settings) {
     test(name, async () => {
       const tabs = [];
       const open = async (account, options) => {
-        tabs.push(await Tab.open(browser, server.url, account, options));
+        tabs.push(await Tab.open(browser, account?.url ?? server.url, account, options));
         return tabs.at(-1);
       };
       const user = async (options) => open(await server.addAccount(`user${++accounts}`), options);
