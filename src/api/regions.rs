@@ -39,7 +39,8 @@ impl Signpost {
     pub(super) fn set_up(self, service: &Service, response: &mut Response) {
         let problem = response.extensions().get::<Arc<Problem>>();
         let is_redirect = problem.is_some_and(|problem| problem.code == Code::WrongRegion);
-        if !is_redirect && !(self.is_wanted && response.status().is_success()) {
+        let is_answer = self.is_wanted && response.status().is_success();
+        if !is_redirect && !is_answer {
             return;
         }
         let outposts = service.outposts_there();

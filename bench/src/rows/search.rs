@@ -20,10 +20,9 @@ use crate::process::settle;
 use crate::report::{Figure, Goal, Unit, number, quantile};
 use crate::rig::{Rig, Trial};
 use crate::systems::opensearch::{self, OpenSearch};
-use crate::systems::tidemark::{Commits, Service, Settings};
+use crate::systems::tidemark::{Commits, SEARCH_OFF, Service, Settings};
 use crate::systems::{Cluster, Writer};
 
-const OFF: Settings = &[("TIDEMARK_SEARCH", "false")];
 const QUERIES: usize = 400;
 
 /// Together they add 200 documents a second. Each then waits to find its own.
@@ -116,7 +115,8 @@ pub(super) async fn source(rig: &Rig) -> Result<Vec<Figure>> {
     let root = rig.peers.join(rig.scale.searched);
     let files = files(&root)?;
     let ours = async |trial: &Trial| {
-        let (mut loaded, folder) = (Service::with(trial, OFF).await?, trial.dir.join("source"));
+        let (mut loaded, folder) =
+            (Service::with(trial, SEARCH_OFF).await?, trial.dir.join("source"));
         copy_tree(&root, &folder)?;
         loaded.sync_once(trial, &folder).await?;
         loaded.processes[0].kill();
@@ -148,7 +148,10 @@ pub(super) async fn source(rig: &Rig) -> Result<Vec<Figure>> {
 
 pub(super) async fn cost(rig: &Rig) -> Result<Vec<Figure>> {
     let sides = rig
-        .alternate(async |trial| busy(trial, &[]).await, async |trial| busy(trial, OFF).await)
+        .alternate(
+            async |trial| busy(trial, &[]).await,
+            async |trial| busy(trial, SEARCH_OFF).await,
+        )
         .await?;
     let (name, goal) = ("search off", Goal::Times(0.9));
     Ok(vec![

@@ -29,6 +29,8 @@ pub(crate) struct Service {
 
 pub(crate) type Settings = &'static [(&'static str, &'static str)];
 
+pub(crate) const SEARCH_OFF: Settings = &[("TIDEMARK_SEARCH", "false")];
+
 impl Service {
     pub(crate) async fn single(trial: &Trial<'_>) -> Result<Self> {
         let address = trial.address();
@@ -79,7 +81,8 @@ impl Service {
     pub(crate) async fn pair(&self, trial: &Trial<'_>) -> Result<Self> {
         let witness = format!("--witness=file://{}", trial.folder("witness")?.display());
         let ticket = format!("--pair={}", self.ask(trial, &["region", "invite", &witness])?.trim());
-        let mut standby = Self { name: "standby", ..Self::empty() };
+        // Its own index is no cost to a home on another machine.
+        let mut standby = Self { name: "standby", settings: SEARCH_OFF, ..Self::empty() };
         standby.add_node(trial, trial.address(), &[ticket]).await?;
         standby.processes[0].ready(async || self.check_level().await).await?;
         Ok(standby)

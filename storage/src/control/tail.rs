@@ -36,6 +36,7 @@ enum Matter {
 
 /// What a note of the tail comes to.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are commands")]
 pub enum Redo {
     /// A share has filled it. The job is not run again: its work is in the two namespaces' own tails.
     Share(Namespace),

@@ -44,11 +44,13 @@ impl Salvaging<'_> {
                     self.left_at(folder.id).put(self.state, &Seq(0))?;
                 }
             }
-            (Pass::Finish, None) if link == was || aside.contains(&link.name) => {
-                // If its folder has gone, that must not be made again.
-                if self.line(to.anchor)?.iter().all(|it| it.tombstone.is_none()) || is_visible {
-                    self.try_move(&line, to)?;
-                }
+            // A hidden one must not bring back the folder that it was deleted with.
+            (Pass::Finish, None)
+                if (link == was || aside.contains(&link.name))
+                    && (is_visible
+                        || self.line(to.anchor)?.iter().all(|it| it.tombstone.is_none())) =>
+            {
+                self.try_move(&line, to)?;
             }
             (Pass::Finish, Some(deleted))
                 if link == was && is_visible && deleted.seq <= self.salvage.fork =>
