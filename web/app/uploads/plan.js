@@ -63,7 +63,8 @@ export async function upload({ files, emptyFolders, unreadable }, place, folder)
   const underWay = queue.uploads.filter((it) => isPending(it) && it.place.namespaceId === place.namespaceId);
   const ahead = new Map(underWay.map((it) => [fold(it.place.path), it.file]));
   const keyOf = (/** @type {string} */ path) => fold(join(place.path, path));
-  const [wanted, claimed] = [[], new Set(ahead.keys())];
+  const claimed = new Set(ahead.keys());
+  const wanted = [];
   for (const { path, file } of files) {
     const siblings = await siblingsIn(parentOf(path));
     const there = siblings.get(fold(nameOf(path)));
