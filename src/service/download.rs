@@ -89,6 +89,7 @@ impl Opened {
     pub(crate) async fn read(self, range: Range<u64>) -> Result<Download> {
         let Self { to, leaf } = self;
         let (scope, length) = (to.scope(), range.end - range.start);
+        scope.service.crowding.count_downloads(1);
         let windows = match leaf.placements {
             Some(placements) => stream::iter(windows(&placements, 0, &range)).map(Ok).boxed(),
             None => paged_windows(scope.clone(), &leaf.version, range).boxed(),

@@ -143,6 +143,10 @@ impl Place {
         name: &str,
         range: Range<u64>,
     ) -> Result<Option<Bytes>, StoreError> {
+        #[cfg(target_os = "linux")]
+        if let Some(bytes) = self.read_cached(name, &range) {
+            return Ok(Some(bytes));
+        }
         match self.objects.get_ranges(&self.path(name), std::slice::from_ref(&range)).await {
             Ok(mut parts) => {
                 Ok(parts.pop().filter(|bytes| bytes.len() as u64 == range.end - range.start))
@@ -152,6 +156,23 @@ impl Place {
                 _ => Err(error.into()),
             },
         }
+    }
+
+    /// A short read that the kernel can answer from memory costs less than a hop to another thread.
+    /// It never waits for the disk.
+    #[cfg(target_os = "linux")]
+    fn read_cached(&self, name: &str, range: &Range<u64>) -> Option<Bytes> {
+        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+        use rustix::io::{IoSliceMut, ReadWriteFlags, preadv2};
+        const SHORT_BYTES: u64 = 64 << 10;
+
+        let length = Some(range.end - range.start).filter(|length| *length <= SHORT_BYTES)?;
+        let (path, flags) = (self.local_path(name)?, OFlags::RDONLY | OFlags::CLOEXEC);
+        let file = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::CACHED).ok()?;
+        let mut bytes = vec![0; length as usize];
+        let read =
+            preadv2(file, &mut [IoSliceMut::new(&mut bytes)], range.start, ReadWriteFlags::NOWAIT);
+        (read == Ok(bytes.len())).then(|| bytes.into())
     }
 
     pub(crate) async fn delete(&self, name: &str) -> Result<(), StoreError> {
@@ -194,7 +215,7 @@ impl Place {
 
     /// Where a name is on this machine, if the store is a folder.
     pub(super) fn local_path(&self, name: &str) -> Option<PathBuf> {
-        let root = self.url.to_file_path().ok().filter(|_| self.is_local())?;
+        let root = self.is_local().then(|| self.url.to_file_path())?.ok()?;
         Some(root.join(&self.folder).join(name))
     }
 }
